@@ -9,11 +9,11 @@ from numba import njit
 from scipy.special import expit
 
 from gibbous.ising import Model, lattice, z1_grid
-from gibbous.ising.kernels.philox import philox
 from gibbous.ising.kernels.screen import CONSTANTS, decay, fill_constants, screen
 from gibbous.ising.kernels.sweep import _narrow_field
 from gibbous.ising.kernels.vectors import load, store
 from gibbous.ising.target import Target
+from gibbous.runs.kernels.philox import philox
 
 FIELDS = np.arange(-32767, 32769).clip(max=32767).astype(np.int16)
 

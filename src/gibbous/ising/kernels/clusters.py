@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.ising.kernels.heat_bath import coarse_noise, happens, heat_bath
-from gibbous.ising.kernels.jit import inlined, kernel
 from gibbous.ising.kernels.layout import Layout
 from gibbous.ising.kernels.moves import LANES
 from gibbous.ising.kernels.noise import group_noise
-from gibbous.ising.kernels.philox import BOND, CLUSTER, tick_of
+from gibbous.ising.kernels.ticks import BOND, CLUSTER, tick_of
 from gibbous.ising.kernels.vectors import lane_of, lowest_bit, to_word
+from gibbous.runs.kernels.jit import inlined, kernel
 
 
 @inlined

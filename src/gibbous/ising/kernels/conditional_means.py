@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.ising.kernels.exponential import narrow_exp
-from gibbous.ising.kernels.jit import inlined, kernel
 from gibbous.ising.kernels.layout import Layout
 from gibbous.ising.kernels.moves import LANES
 from gibbous.ising.kernels.signs import add_signed
 from gibbous.ising.kernels.vectors import Vector, convert, from_word, load, splat, store, sum_of_lanes, view
+from gibbous.runs.kernels.jit import inlined, kernel
 
 _ONE = np.uint64(1)
 _DRAWS_IN_FLOAT32 = 32

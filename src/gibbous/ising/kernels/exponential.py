@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from gibbous.ising.kernels.jit import inlined
 from gibbous.ising.kernels.vectors import Vector, convert, maximum, minimum, view
+from gibbous.runs.kernels.jit import inlined
 
 _ROUNDER = np.float32(1.5 * 2**23)  # Adding it rounds a float32 to a whole number, which lands in the low bits.
 _LN2 = math.log(2)

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from gibbous.ising.kernels.jit import inlined
 from gibbous.ising.kernels.moves import LANES
-from gibbous.ising.kernels.philox import FINE, philox, uniform
+from gibbous.ising.kernels.ticks import FINE
+from gibbous.runs.kernels.jit import inlined
+from gibbous.runs.kernels.philox import philox, uniform
 
 STREAMS = 4
 """Generator calls for a group. Call k serves the lanes 4k to 4k + 3 and, with its second half, those 16 further on."""

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.ising.kernels.jit import inlined, lean_kernel
 from gibbous.ising.kernels.layout import Layout
 from gibbous.ising.kernels.measure import energy, magnetization
 from gibbous.ising.kernels.moves import LANES, Block, Flips
 from gibbous.ising.kernels.noise import choose
-from gibbous.ising.kernels.philox import FLIP, SWAP, tick_of
 from gibbous.ising.kernels.screen import fill_constants
 from gibbous.ising.kernels.signs import add_signed
 from gibbous.ising.kernels.sweep import Scratch, sweep
+from gibbous.ising.kernels.ticks import FLIP, SWAP, tick_of
 from gibbous.ising.kernels.vectors import convert, from_word, load, splat, store, view
+from gibbous.runs.kernels.jit import inlined, lean_kernel
 
 
 @lean_kernel

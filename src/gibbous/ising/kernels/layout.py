@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.ising.kernels.jit import kernel
+from gibbous.runs.kernels.jit import kernel
 
 RUN = 256
 """The most sites in a run."""

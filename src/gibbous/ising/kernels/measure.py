@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.ising.kernels.jit import lean_kernel
 from gibbous.ising.kernels.layout import Layout
 from gibbous.ising.kernels.moves import LANES
 from gibbous.ising.kernels.signs import add_signed
 from gibbous.ising.kernels.vectors import convert, from_word, splat, store
+from gibbous.runs.kernels.jit import lean_kernel
 
 _ONE = np.uint64(1)
 

@@ -6,8 +6,6 @@ import numpy as np
 
 from gibbous.ising.kernels.exponential import narrow_exp
 from gibbous.ising.kernels.heat_bath import STREAMS, happens, heat_bath, metropolis
-from gibbous.ising.kernels.jit import inlined
-from gibbous.ising.kernels.philox import philox
 from gibbous.ising.kernels.vectors import (
     Vector,
     convert,
@@ -20,6 +18,8 @@ from gibbous.ising.kernels.vectors import (
     to_word,
     view,
 )
+from gibbous.runs.kernels.jit import inlined
+from gibbous.runs.kernels.philox import philox
 
 _STREAM_OFFSETS = np.arange(STREAMS, dtype=np.uint64)
 

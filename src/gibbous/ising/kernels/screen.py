@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.ising.kernels.jit import inlined
 from gibbous.ising.kernels.moves import LANES
 from gibbous.ising.kernels.vectors import (
     Vector,
@@ -23,6 +22,7 @@ from gibbous.ising.kernels.vectors import (
     to_word,
     view,
 )
+from gibbous.runs.kernels.jit import inlined
 
 # With u = (1 − z / SPAN)⁸, 1 / (1 + exp(2z)) is close to u(C1 + u(C2 − u(C3 − u C4))), in units of 2⁻¹⁶.
 SPAN = 7.6

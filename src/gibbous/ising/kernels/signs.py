@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gibbous.ising.kernels.jit import inlined
 from gibbous.ising.kernels.vectors import Vector, exact_multiply_add, join, lookup_table
+from gibbous.runs.kernels.jit import inlined
 
 # Row b holds the eight spins of the byte b. Loading a row is cheaper than spreading bits over wide lanes.
 _signs_of = lookup_table(2.0 * (np.arange(256)[:, None] >> np.arange(8) & 1) - 1.0)

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.ising.kernels.heat_bath import happens, heat_bath
-from gibbous.ising.kernels.jit import inlined, lean_kernel
 from gibbous.ising.kernels.layout import RUN, Layout
 from gibbous.ising.kernels.moves import LANES
 from gibbous.ising.kernels.noise import group_noise
@@ -28,6 +27,7 @@ from gibbous.ising.kernels.vectors import (
     to_word,
     view,
 )
+from gibbous.runs.kernels.jit import inlined, lean_kernel
 
 # Unsigned indices spare Numba its test for negative ones.
 _WIDTH, _ONE = np.uint64(LANES), np.uint64(1)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.ising.kernels.jit import inlined, kernel
 from gibbous.ising.kernels.moves import LANES
 from gibbous.ising.kernels.vectors import Vector, load, to_word, view
+from gibbous.runs.kernels.jit import inlined, kernel
 
 
 @inlined

@@ -7,7 +7,7 @@ from gibbous.ising.conditioning import Floats, Integers
 from gibbous.ising.elimination.kernels import rows
 from gibbous.ising.elimination.kernels.rows import DOWN, SPAN, UP
 from gibbous.ising.elimination.tree import BLOCK, Tree
-from gibbous.ising.kernels.jit import kernel
+from gibbous.runs.kernels.jit import kernel
 
 Choices = NDArray[np.int8]
 

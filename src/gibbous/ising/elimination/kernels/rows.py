@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gibbous.ising.conditioning import Floats
 from gibbous.ising.elimination.tree import BLOCK, Tree
-from gibbous.ising.kernels.jit import inlined
+from gibbous.runs.kernels.jit import inlined
 
 Index = NDArray[np.uint64]
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gibbous.ising.kernels.jit import inlined
+from gibbous.runs.kernels.jit import inlined
 
 _EXP = tuple(1 / math.factorial(k) for k in range(14))
 _ATANH = tuple(1 / (2 * k + 1) for k in range(16))

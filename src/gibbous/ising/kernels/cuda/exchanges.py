@@ -8,7 +8,7 @@ from numpy import uint32
 from gibbous.ising.kernels.cuda.runtime import gpu_kernel, on_gpu
 from gibbous.ising.kernels.heat_bath import coarse_noise, happens, heat_bath, metropolis
 from gibbous.ising.kernels.moves import LANES
-from gibbous.ising.kernels.philox import FLIP, SWAP, tick_of
+from gibbous.ising.kernels.ticks import FLIP, SWAP, tick_of
 
 
 @on_gpu

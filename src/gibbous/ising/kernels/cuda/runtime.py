@@ -11,9 +11,9 @@ from numba import config, cuda, types
 from numpy.typing import DTypeLike, NDArray
 
 from gibbous.errors import InputError, TooLarge
-from gibbous.ising.kernels.jit import Function
-from gibbous.ising.kernels.philox import wide_product
 from gibbous.runs import clock
+from gibbous.runs.kernels.jit import Function
+from gibbous.runs.kernels.philox import wide_product
 
 DeviceArray = Any
 

@@ -18,7 +18,8 @@ from gibbous.ising.kernels.cuda.runtime import gpu_kernel, on_gpu
 from gibbous.ising.kernels.cuda.tables import TABLE_SIZE, Graph
 from gibbous.ising.kernels.heat_bath import STREAMS, coarse_noise, happens, heat_bath
 from gibbous.ising.kernels.moves import LANES
-from gibbous.ising.kernels.philox import HALF, philox, tick_of
+from gibbous.ising.kernels.ticks import tick_of
+from gibbous.runs.kernels.philox import HALF, philox
 
 _ONE, _NIBBLES = uint32(1), uint32(0x11111111)
 _STEEPEST = float32(65536 * math.log(2) / 4)

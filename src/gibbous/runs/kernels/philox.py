@@ -8,21 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from gibbous.ising.kernels.jit import inlined
+from gibbous.runs.kernels.jit import inlined
 
 LOW, HALF = np.uint64(0xFFFFFFFF), np.uint64(32)
 _MULTIPLY_0, _MULTIPLY_1 = np.uint64(0xD2511F53), np.uint64(0xCD9E8D57)
 _BUMP_0, _BUMP_1 = np.uint64(0x9E3779B9), np.uint64(0xBB67AE85)
-
-# Half of the counter is a tick: the sweep in 48 bits, the rung of a ladder in 12, and what the bits are for in 4.
-UPDATE, SWAP, FLIP, BOND, CLUSTER = (np.uint64(purpose << 60) for purpose in range(5))
-FINE = np.uint64(8 << 60)
-
-
-@inlined
-def tick_of(sweep: Any, rung: Any) -> Any:
-    """The tick of a sweep on a rung, to which a purpose is added."""
-    return np.uint64(sweep) | (np.uint64(rung) << np.uint64(48))
 
 
 @inlined
