@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import twin
-from test_gibbs import TWIN_CASES
-from truths import energies_of, one_hot, random_model
+from scipy.stats import ttest_ind
+from test_paths import TWIN_CASES
+from truths import assert_near, energies_of, one_hot, random_model
 
 from gibbous import TooLarge, ising
 from gibbous.ising import Model, Plan
@@ -24,24 +25,36 @@ def test_the_gpu_makes_the_same_draws_as_the_naive_twin(case):
     model, beta, clamp = TWIN_CASES[case]
     starts, sweeps = np.random.default_rng(0).choice([-1, 1], (37, model.n)), max(1, 120 // model.n)
     draws = ising.gibbs(model, beta, Plan(0, sweeps), initial_states=starts, clamp=clamp, seed=5, device="cuda")
-    assert np.array_equal(draws.states, twin.chains_of(model, beta, starts, sweeps, 5, clamp).reshape(-1, model.n))
+    assert np.array_equal(
+        draws.states, twin.chains_of(twin.on_gpu, model, beta, starts, sweeps, 5, clamp).reshape(-1, model.n)
+    )
 
 
 @pytest.mark.parametrize("weights", ["gaussian", "pm"])
 @pytest.mark.parametrize("launch_ns", [0, 1e9])
-def test_both_ways_to_launch_make_the_cpus_draws(weights, launch_ns, monkeypatch):
+def test_both_ways_to_launch_make_the_twins_draws_on_every_rung(weights, launch_ns, monkeypatch):
     monkeypatch.setattr("gibbous.ising.kernels.cuda.gpu._LAUNCH_NS", launch_ns)
-    model = ising.lattice((3, 5), weights=weights, field=0.25, periodic=False, seed=1)
-    cpu, gpu = (ising.gibbs(model, 0.6, Plan(9, 2, 3), chains=90, seed=1, device=device) for device in ("cpu", "cuda"))
-    assert np.array_equal(cpu.states, gpu.states)
-    assert cpu.ledger == gpu.ledger
+    model, betas = ising.lattice((3, 5), weights=weights, field=0.25, periodic=False, seed=1), np.array([0.2, 0.6])
+    target = Target(model)
+    ensemble = Ensemble(target, 70, Run.begin(target, 1, 1, "cuda", Budget()))
+    starts, device = ensemble.states(), ensemble.device
+    ensemble.load(np.repeat(device.words(), 2, axis=1))
+    device._sweep((*device._tables, runtime.upload(device._weights.for_betas(betas))), runtime.upload(betas), 0, 9)
+    words = device.words()
+    for rung, beta in enumerate(betas):
+        ensemble.load(words[:, rung : rung + 1])
+        assert np.array_equal(
+            ensemble.states(), twin.chains_of(twin.on_gpu, model, beta, starts, 9, 1, rung=rung)[:, -1]
+        )
 
 
 def ladder_draws(model, clamp, chains, pools, device):
     target = Target(model, clamp, 1.5)
     ensemble, structure = Ensemble(target, chains, Run.begin(target, 3, 1, device, Budget())), Structure(target)
     ensemble.load(np.stack([ensemble.random_words(rung) for rung in range(3)], axis=1))
-    (block,) = ensemble.draws(np.array([0.0, 0.4, 1.5]), Moves(1, 2, structure.flips), 3, keep=True, measure=True)
+    # With no sweeps, whose noise differs between the devices, what is left must be the same.
+    ensemble.device.draw(np.array([0.0, 0.4, 1.5]), Moves(0, 2, structure.flips), 7, 1, keep=False, measure=True)
+    block = ensemble.device.draw(np.array([0.0, 0.4, 1.5]), Moves(0, 2, structure.flips), 9, 3, keep=True, measure=True)
     sums = SpinSums.zeros(len(target.free), pools, anchored=True)
     ensemble.device.add_spin_sums(block.states, 1.5, structure.anchors, sums.sums, sums.extras)
     return ensemble, block, sums
@@ -80,29 +93,23 @@ def test_too_little_memory_is_one_line(monkeypatch):
 @on_a_card
 @pytest.mark.parametrize("weights", ["gaussian", "pm"])
 @pytest.mark.parametrize(("side", "chains"), [(6, 20_000), (40, 70)])
-def test_large_runs_make_the_cpus_draws(weights, side, chains):
+def test_large_runs_have_the_cpus_energy(weights, side, chains):
     model = ising.lattice((side,) * 3, weights=weights, seed=1)
-    cpu, gpu = (ising.gibbs(model, 0.8, Plan(50, 2), chains=chains, seed=1, device=d) for d in ("cpu", "cuda"))
-    assert np.array_equal(cpu.states, gpu.states)
+    cpu, gpu = (ising.gibbs(model, 0.8, Plan(50, 1), chains=chains, seed=1, device=d) for d in ("cpu", "cuda"))
+    assert ttest_ind(cpu.energies, gpu.energies).pvalue > 1e-4
 
 
 @on_a_card
 @pytest.mark.parametrize(("beta", "options"), [(0.4, {}), (2.0, {"log_z": True}), (1.0, {"method": "population"})])
-def test_sample_gives_the_cpus_estimates(beta, options):
+def test_sample_matches_elimination(beta, options):
     model = ising.lattice((6, 6), weights="gaussian", field=0.2, seed=1)
-    cpu, gpu = (ising.sample(model, beta, seed=1, device=device, **options) for device in ("cpu", "cuda"))
-    assert np.array_equal(cpu.states, gpu.states)
-    assert gpu.marginals().value == pytest.approx(cpu.marginals().value, abs=1e-6)
-    assert gpu.marginals().stderr == pytest.approx(cpu.marginals().stderr, rel=1e-2)
-    assert gpu.mean_energy().value == pytest.approx(cpu.mean_energy().value, rel=1e-12)
+    draws, truth = ising.sample(model, beta, seed=1, device="cuda", **options), ising.exact(model, beta)
+    assert_near(draws.marginals(), truth.marginals().value)
+    assert_near(draws.mean_energy(), truth.mean_energy().value)
 
 
-def test_solve_takes_the_cpus_path(monkeypatch):
-    monkeypatch.setattr("gibbous.ising.samplers.solve.is_cheap", lambda *_, **__: False)
-    model, sweeps = (
-        ising.lattice((3, 3) if runtime.SIMULATED else (9, 9, 9), weights="pm", seed=1),
-        24 if runtime.SIMULATED else 9000,
-    )
-    cpu, gpu = (ising.solve(model, max_sweeps=sweeps, seed=1, device=device) for device in ("cpu", "cuda"))
-    assert np.array_equal(cpu.states, gpu.states)
-    assert cpu.provenance.times_found == gpu.provenance.times_found > 0
+def test_solve_finds_the_ground_state():
+    side, sweeps = (3, 24) if runtime.SIMULATED else (9, 9000)
+    model = ising.lattice((side, side), weights="pm", seed=1)
+    found = ising.solve(model, max_sweeps=sweeps, seed=1, device="cuda")
+    assert (found.best()[1], found.provenance.proved) == (ising.exact(model, 0.0).ground_state()[1], False)

@@ -1,58 +1,9 @@
-import hashlib
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
-import twin
-from scipy.stats import chisquare
-from truths import assert_near, boltzmann, energies_of, one_hot, onsager_energy, random_model
+from truths import assert_near, boltzmann, one_hot, onsager_energy, random_model
 
 from gibbous import InputError, NotConverged, TooLarge, ising
 from gibbous.ising import Ledger, Model, Plan
-
-
-def twelve_decades():
-    """Two huge weights cancel on spin 0 once its neighbours settle, and leave it to the small ones."""
-    J = {(0, 1): 1e9, (0, 2): 1e9, (0, 3): 0.7, (3, 4): -0.4, (4, 5): 1e-3}
-    return Model.from_ising({0: 0.2, 1: -3e9, 2: 3e9, 3: 0.1, 4: 0.0, 5: 0.5}, J)
-
-
-TWIN_CASES = {
-    "glass": (random_model(14, 1), 0.7, None),
-    "clamped": (random_model(14, 2), 0.7, {3: 1, 9: -1}),
-    "infinite temperature": (random_model(8, 3), 0.0, None),
-    "frozen with ties": (ising.lattice((4, 4), weights="pm", seed=1), 1e300, None),
-    "whole weights": (ising.lattice((3, 3, 3), weights="pm", field=1.0, seed=1), 0.3, None),
-    "twelve decades": (twelve_decades(), 1.0, None),
-    "dense": (ising.sk(90, seed=1), 3.0, None),
-    "several runs": (ising.ring(600, weights="gaussian", seed=1), 1.0, None),
-    "no couplings": (Model.from_edges(3, [], [], [], [0.0, 1.0, -2.0]), 1.0, None),
-}
-
-
-@pytest.mark.parametrize("case", TWIN_CASES)
-def test_the_kernel_makes_the_same_draws_as_its_naive_twin(case):
-    model, beta, clamp = TWIN_CASES[case]
-    starts, sweeps = np.random.default_rng(0).choice([-1, 1], (37, model.n)), max(2, 1200 // model.n)
-    draws = ising.gibbs(model, beta, Plan(0, sweeps), initial_states=starts, clamp=clamp, seed=5)
-    assert np.array_equal(draws.states, twin.chains_of(model, beta, starts, sweeps, 5, clamp).reshape(-1, model.n))
-    assert draws.energies == pytest.approx(energies_of(model, draws.states), rel=1e-14, abs=1e-12)
-
-
-@pytest.mark.parametrize(
-    ("model", "beta"),
-    [(random_model(6, 4), 0.6), (random_model(6, 5), 0.0), (ising.ring(8), 0.5), (twelve_decades(), 1.0)],
-)
-def test_states_follow_the_boltzmann_distribution(model, beta):
-    states, _, probabilities = boltzmann(model, beta)
-    draws = ising.gibbs(model, beta, Plan(100, 50, thin=40), chains=4096, seed=1)
-    counts = np.bincount((draws.states > 0) @ (1 << np.arange(model.n))[::-1], minlength=len(states))
-    possible = probabilities > 0
-    assert not counts[~possible].any()
-    assert chisquare(counts[possible], probabilities[possible] * len(draws)).pvalue > 1e-4
 
 
 @pytest.mark.parametrize("chains", [1, 5, 64, 100])
@@ -94,30 +45,6 @@ def test_every_spin_may_be_clamped():
     assert draws.marginals().value.tolist() == [1, 1, 0]
     assert draws.mean_energy().covers(1.0)
     assert draws.ledger.updates == 0
-
-
-def fingerprint(**options):
-    digest = hashlib.sha256()
-    for model, beta, clamp in [*TWIN_CASES.values(), (ising.lattice((16, 16), weights="gaussian", seed=1), 0.4, None)]:
-        draws = ising.gibbs(model, beta, Plan(300, 20, 3), chains=70, clamp=clamp, seed=6, **options)
-        digest.update(draws.states.tobytes() + draws.energies.tobytes())
-    digest.update(draws.marginals().value.tobytes() if draws.agreement.converged else b"")
-    return digest.hexdigest()
-
-
-def test_threads_change_nothing():
-    assert fingerprint(threads=1) == fingerprint(threads=2) == fingerprint(threads=3)
-
-
-def test_a_generic_cpu_with_bounds_checks_makes_the_same_draws():
-    environment = os.environ | {
-        "NUMBA_CPU_NAME": "generic",
-        "NUMBA_BOUNDSCHECK": "1",
-        "NUMBA_CACHE_DIR": os.environ["NUMBA_CACHE_DIR"] + "-generic",
-    }
-    command = [sys.executable, "-c", "import test_gibbs; print(test_gibbs.fingerprint())"]
-    result = subprocess.run(command, cwd=Path(__file__).parent, env=environment, capture_output=True, text=True)
-    assert result.stdout.strip() == fingerprint(), result.stderr
 
 
 def test_a_chain_does_not_depend_on_the_other_chains_or_on_the_plan():

@@ -3,15 +3,19 @@
 import numpy as np
 import pytest
 import twin
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numba import njit
 from scipy.special import expit
 
 from gibbous.ising import Model, lattice, z1_grid
-from gibbous.ising.kernels.screen import CONSTANTS, decay, fill_constants, screen
-from gibbous.ising.kernels.sweep import _narrow_field
-from gibbous.ising.kernels.vectors import load, store
+from gibbous.ising.kernels.paths.dense import Dense
+from gibbous.ising.kernels.paths.interface import spread
+from gibbous.ising.kernels.paths.lanes import Lanes
+from gibbous.ising.kernels.paths.rows import narrow_field
+from gibbous.ising.kernels.paths.sites import Sites
+from gibbous.ising.kernels.screen import CONSTANTS, chance_against, fill_constants, screen, weakness
+from gibbous.ising.kernels.vectors import load, store, to_word
 from gibbous.ising.target import Target
 from gibbous.runs.kernels.philox import philox
 
@@ -22,10 +26,11 @@ FIELDS = np.arange(-32767, 32769).clip(max=32767).astype(np.int16)
 def screened(beta_unit, error, fields, noise):
     constants = np.empty(CONSTANTS, np.uint32)
     fill_constants(beta_unit, error, constants)
-    spins, doubts = np.empty(len(fields), np.uint16), np.empty(len(fields) // 32, np.uint32)
+    spins, doubts = np.empty(len(fields), np.int16), np.empty(len(fields) // 32, np.uint32)
     for k in range(len(doubts)):
         field = load(fields, 32 * k, 32)
-        new, doubts[k] = screen(field, decay(field, constants), load(noise, 32 * k, 32), constants)
+        new, sure = screen(field, chance_against(weakness(field, constants, 0)), load(noise, 32 * k, 32), constants, 0)
+        doubts[k] = ~to_word(sure)
         store(spins, 32 * k, new)
     return spins != 0, doubts
 
@@ -49,22 +54,29 @@ def test_the_screen_is_nearly_always_sure():
 
 
 @njit
-def narrow_field(layout, spins, site, out):
-    store(out, 0, _narrow_field(layout, spins, site))
+def fields_of_row(path, words, unit, spins, row, out):
+    spread(path, words, unit, 0, spins)
+    store(out, 0, narrow_field(path, spins, row))
 
 
-@given(st.sampled_from([2, 7, 40, 150, 700, 90_000]), st.integers(0, 14), st.integers(0, 2**32))
-def test_the_narrow_field_is_within_its_stated_error(n, decades, seed):
+@pytest.mark.parametrize("kind", [Lanes, Dense, Sites])
+@given(st.sampled_from([2, 7, 40, 150, 700, 3000, 90_000]), st.integers(0, 14), st.integers(0, 2**32))
+@settings(max_examples=40)
+def test_the_narrow_field_is_within_its_stated_error(kind, n, decades, seed):
     rng = np.random.default_rng(seed)
     J, h = (rng.normal(size=size) * 10 ** rng.uniform(0, decades, size) for size in (n - 1, n))
-    target = Target(Model.from_edges(n, np.zeros(n - 1), np.arange(1, n), J, h))
-    layout, hub, out = target.layout, target.site_of[0], np.empty(32, np.int16)
-    unit = layout.units[layout.kind[hub]]
+    layout = Target(Model.from_edges(n, np.zeros(n - 1), np.arange(1, n), J, h)).layout
+    path, out = kind.of(layout), np.empty(32, np.int16)
+    assert layout.order[0] == 0  # so the hub is the first row
+    unit, error = (values[path.scales.kind[0]] for values in path.scales[1:])
     up = rng.random((n, 32)) < 0.5
     up[1:, 0], up[1:, 1] = J > 0, J < 0  # the strongest fields
     up[1:, 2], up[1:, 3] = 2 * J / unit % 1 < 0.5, 2 * J / unit % 1 > 0.5  # the worst rounding
-    narrow_field(layout, (up[layout.order] * 0xFFFF).astype(np.uint16), np.uint64(hub), out)
-    assert np.abs(out - (h[0] + J @ (2.0 * up[1:] - 1)) / unit).max() <= layout.errors[layout.kind[hub]] + 1e-6
+    words = np.append(np.packbits(up[layout.order], axis=1, bitorder="little").view(np.uint32), np.uint32(0))
+    true = (h[0] + J @ (2.0 * up[1:] - 1)) / unit
+    for chain in range(5 if kind is Sites else 1):
+        fields_of_row(path, words[None, None], chain, path.blank_spins(n), np.uint64(0), out)
+        assert np.abs(out[0] - true[chain] if kind is Sites else out - true).max() <= error + 1e-6
 
 
 @pytest.mark.parametrize(("model", "colours"), [(lattice((6, 8)), 2), (z1_grid(12, 12), 2), (lattice((5, 5)), None)])

@@ -14,6 +14,7 @@ from gibbous.ising.model import Model
 
 if TYPE_CHECKING:
     from gibbous.ising.kernels.layout import Layout
+    from gibbous.ising.kernels.paths.choice import Paths
 
 Floats = NDArray[np.float64]
 Words = NDArray[np.uint32]
@@ -73,7 +74,14 @@ class Target:
     def layout(self) -> "Layout":
         from gibbous.ising.kernels.layout import lay_out
 
-        return lay_out(self.model.couplings, self.model.h, self.held != 0, self.model.offset - self.offset, self._grid)
+        model = self.model
+        return lay_out((model.i, model.j, model.J), model.h, self.held != 0, model.offset - self.offset, self._grid)
+
+    @cached_property
+    def paths(self) -> "Paths":
+        from gibbous.ising.kernels.paths.choice import Paths
+
+        return Paths(self.layout)
 
     @cached_property
     def site_of(self) -> NDArray[np.int32]:

@@ -28,7 +28,7 @@ class Budget:
 
     def __init__(self, time_limit: float = math.inf, max_sweeps: float = math.inf, listener: Listener | None = None):
         self.time_limit, self.max_sweeps, self.listener = time_limit, max_sweeps, listener
-        self.sweeps = 0
+        self.sweeps, self.ran_out_of_sweeps = 0, False
         self.stage, self.expected_sweeps = "sampling", math.inf
         self._started = clock.now()
 
@@ -45,6 +45,7 @@ class Budget:
             done = max(time_used, self.sweeps / min(self.max_sweeps, self.expected_sweeps))
             self.listener(Progress(self.stage, self.sweeps, min(done, 1.0)))
         if steps < 1 or time_used >= 1:
+            self.ran_out_of_sweeps = steps < 1
             raise Exhausted
         self.sweeps += steps * sweeps_each
         return steps

@@ -43,15 +43,14 @@ def _draw_bonds(
     """List each coupling's ends, and a word that marks the lanes in which it binds them."""
     edge, strength, chance = 0, 0.0, 0.0
     for site in range(len(layout.h)):
-        for entry in range(layout.starts[site], layout.starts[site + 1]):
+        for entry in range(layout.starts[site], layout.middles[site]):
             other, weight = layout.neighbour[entry], layout.weight[entry]
-            if other > site:
-                if abs(weight) != strength:
-                    strength, chance = abs(weight), -math.expm1(beta * (-2.0 * abs(weight)))
-                unlike = words[site] ^ words[other]
-                bonds[edge] = (unlike if weight > 0 else ~unlike) & _bonded(chance, key, group, edge, tick | BOND)
-                ends[edge, 0], ends[edge, 1] = site, other
-                edge += 1
+            if abs(weight) != strength:
+                strength, chance = abs(weight), -math.expm1(beta * (-2.0 * abs(weight)))
+            unlike = words[site] ^ words[other]
+            bonds[edge] = (unlike if weight > 0 else ~unlike) & _bonded(chance, key, group, edge, tick | BOND)
+            ends[edge, 0], ends[edge, 1] = site, other
+            edge += 1
 
 
 @inlined

@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.ising.kernels.exponential import narrow_exp
-from gibbous.ising.kernels.layout import Layout
+from gibbous.ising.kernels.layout import ONE, Layout, entries_of
 from gibbous.ising.kernels.moves import LANES
 from gibbous.ising.kernels.signs import add_signed
 from gibbous.ising.kernels.vectors import Vector, convert, from_word, load, splat, store, sum_of_lanes, view
 from gibbous.runs.kernels.jit import inlined, kernel
 
-_ONE = np.uint64(1)
 _DRAWS_IN_FLOAT32 = 32
 
 
@@ -20,7 +19,7 @@ _DRAWS_IN_FLOAT32 = 32
 def _conditional_mean(layout: Layout, words: NDArray[np.uint32], site: Any, beta: float) -> Vector:
     """tanh(−β × local field) in float32, from a float64 field and right to 3 × 10⁻⁷."""
     field = splat(layout.h[site], LANES)
-    for entry in range(np.uint64(layout.starts[site]), np.uint64(layout.starts[site + _ONE])):
+    for entry in entries_of(layout.starts, site):
         field = add_signed(field, words[layout.neighbour[entry]], layout.weight[entry])
     return 2.0 / (1.0 + narrow_exp(field * beta * 2.0)) - 1.0
 
@@ -37,7 +36,7 @@ def _add_to_pools(sums: NDArray[np.float64], row: Any, lanes: Vector, group: int
     pool = np.uint64(group * LANES % pools)
     for lane in range(active):
         sums[row, pool] += scratch[lane]
-        pool = pool + _ONE if pool + _ONE < pools else np.uint64(0)
+        pool = pool + ONE if pool + ONE < pools else np.uint64(0)
 
 
 @kernel

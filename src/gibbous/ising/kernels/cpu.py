@@ -1,22 +1,29 @@
-"""The CPU as a device: groups of 32 chains in vector lanes, shared out among threads."""
+"""The CPU as a device: chains on one of the paths, shared out among threads."""
 
-from functools import partial
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.ising.kernels.clusters import swendsen_wang
 from gibbous.ising.kernels.conditional_means import add_spin_sums
-from gibbous.ising.kernels.ladder import advance, screen_constants
+from gibbous.ising.kernels.cooling import THRESHOLDS, cool
+from gibbous.ising.kernels.ladder import advance
 from gibbous.ising.kernels.layout import Layout
 from gibbous.ising.kernels.moves import LANES, Block, Moves
-from gibbous.ising.kernels.screen import CONSTANTS
-from gibbous.ising.kernels.sweep import Scratch
+from gibbous.ising.kernels.paths.interface import Path, Scratch
+from gibbous.ising.kernels.sweep import prepare_rungs
+from gibbous.ising.kernels.team import Team
 from gibbous.ising.kernels.transpose import to_rows
 from gibbous.runs.workers import share_out
 
+Words = NDArray[np.uint32]
+Floats = NDArray[np.float64]
+
 # Rough nanoseconds on one core, used only to size pieces of work.
-_SITE_NS, _ENTRY_NS, _CALL_NS, _ROW_NS, _CLUSTER_SWEEPS = 14.0, 1.0, 200.0, 3.0, 30
+_CALL_NS, _ROW_NS, _CLUSTER_NS, _MEASURE_SITE_NS, _MEASURE_ENTRY_NS = 200.0, 3.0, 400.0, 16.0, 2.2
 _PIECE_NS, _THREAD_NS = 1e8, 1e5
 
 
@@ -25,10 +32,16 @@ class Cpu:
 
     words_in_a_block = 1 << 22
 
-    def __init__(self, layout: Layout, chains: int, key: int, threads: int) -> None:
-        self.layout, self.chains, self.key, self.threads = layout, chains, np.uint64(key), threads
-        self._sweep_ns = _CALL_NS + _SITE_NS * len(layout.h) + _ENTRY_NS * len(layout.weight)
+    def __init__(self, layout: Layout, path: Path, chains: int, key: int, threads: int) -> None:
+        self.layout, self.path, self.chains, self.key, self.threads = layout, path, chains, np.uint64(key), threads
+        self._bundle = max(path.chains, LANES)  # Threads may not share a word.
+        self._sweep_ns = (_CALL_NS + path.sweep_ns) * -(-chains // path.chains)
         self._scratch: dict[int, Scratch] = {}
+
+    @property
+    def sweeps_for_a_draw(self) -> int:
+        """How many sweeps keep the measuring of a state to about a third of the work."""
+        return 4 * math.ceil(_measure_ns(self.layout) * -(-self.chains // LANES) / self._sweep_ns / 2)
 
     def load(self, words: NDArray[np.uint32]) -> None:
         """Start from these states."""
@@ -47,66 +60,98 @@ class Cpu:
             part = draws[start:stop]
             to_rows(np.ascontiguousarray(states[part.start : part.stop : part.step]), site_of, rows, first + start)
 
-        share_out(work, len(draws), self._workers(_ROW_NS * len(draws) * states[0].size))
+        share_out(work, len(draws), _workers(self.threads, _ROW_NS * len(draws) * states[0].size))
 
     def sweeps_in_a_piece(self, moves: Moves) -> float:
         """How many sweeps take about a tenth of a second. It never depends on the threads."""
-        slowdown = 1 + moves.clusters * _CLUSTER_SWEEPS / (moves.sweeps * moves.rounds)
-        return _PIECE_NS / (self._sweep_ns * self._words[:, :, 0].size * slowdown)
+        groups, rungs, sites = self._words.shape
+        clusters_ns = moves.clusters * _CLUSTER_NS * groups * sites / (moves.sweeps * moves.rounds)
+        return _PIECE_NS / (rungs * (self._sweep_ns + clusters_ns))
 
     def draw(
         self, betas: NDArray[np.float64], moves: Moves, clock: int, draws: int, keep: bool, measure: bool
     ) -> Block:
         """Take draws, starting at the sweep `clock`."""
-        groups, rungs, _ = self._words.shape
+        (groups, rungs, _), sweeps = self._words.shape, moves.sweeps * moves.rounds
         shape = (draws * measure, groups, rungs, LANES)
         states = np.empty((draws * keep, groups, len(self.layout.h)), np.uint32)
         counts = np.zeros((groups, rungs, LANES), np.int64), np.zeros((groups, LANES), np.int64)
         block = Block(states, np.empty(shape), np.empty(shape), *counts)
-        constants = np.empty((rungs, len(self.layout.units), CONSTANTS), np.uint32)
-        screen_constants(self.layout, betas, constants)
-        sweeps = moves.sweeps * moves.rounds
-        step = partial(
-            advance,
-            self.layout,
-            self._words,
-            betas,
-            constants,
-            self.key,
-            clock,
-            moves.sweeps,
-            moves.rounds,
-            moves.flips,
-        )
+        constants = np.empty((rungs, self.path.constants_size), np.uint32)
+        prepare_rungs(self.path, betas, constants)
+        step = partial(advance, self.path, self.layout, self._words, betas, constants, self.key, clock)
 
-        def work(worker: int, first: int, last: int) -> None:
-            if worker not in self._scratch:
-                self._scratch[worker] = Scratch.for_sites(len(self.layout.h))
+        def work(scratch: Scratch, chains: tuple[int, int]) -> None:
             if not moves.clusters:
-                return step((first, last), (0, draws), self._scratch[worker], block)
+                return step(moves.sweeps, moves.rounds, moves.flips, chains, (0, draws), scratch, block)
             for draw in range(draws):
-                for group in range(first, last):
-                    lanes, now = self.chains - group * LANES, clock + draw * sweeps
+                for first in range(*chains, LANES):
+                    group, lanes, now = first // LANES, self.chains - first, clock + draw * sweeps
                     swendsen_wang(self.layout, self._words[group], betas, lanes, self.key, group, now)
-                step((first, last), (draw, draw + 1), self._scratch[worker], block)
+                step(moves.sweeps, moves.rounds, moves.flips, chains, (draw, draw + 1), scratch, block)
 
-        share_out(work, groups, self._workers(draws * sweeps / self.sweeps_in_a_piece(moves) * _PIECE_NS))
+        if rungs == 1 and not (moves.clusters or len(moves.flips.sites)) and self._team_suits(sweeps):
+            for draw in range(draws):
+                for unit in range(-(-self.chains // self.path.chains)):
+                    noise = self.key, unit, np.uint64(clock + draw * sweeps)
+                    self._team.sweep(self._words, betas[0], constants[0], noise, sweeps, self._scratch_of(0).spins)
+                step(0, 1, moves.flips, (0, self.chains), (draw, draw + 1), self._scratch_of(0), block)
+        else:
+            self._share_chains(work, draws * sweeps / self.sweeps_in_a_piece(moves) * _PIECE_NS)
         return block
 
-    def add_spin_sums(
-        self,
-        states: NDArray[np.uint32],
-        beta: float,
-        anchors: NDArray[np.uint32],
-        sums: NDArray[np.float64],
-        extras: NDArray[np.float64],
-    ) -> None:
+    def cool(self, betas: Floats, clock: int) -> Floats:
+        """Give plain chains a sweep at each β by any rule that anneals well. Return their energies (groups, lanes)."""
+        energies = np.empty((len(self._words), LANES))
+        step = partial(cool, self.path, self.layout, self._words, betas, THRESHOLDS, self.key, clock)
+
+        def work(scratch: Scratch, chains: tuple[int, int]) -> None:
+            step(chains, scratch, np.empty(self.path.constants_size, np.uint32), energies)
+
+        self._share_chains(work, len(betas) * self._sweep_ns / 4)
+        return energies
+
+    def _share_chains(self, work: Callable[[Scratch, tuple[int, int]], None], nanoseconds: float) -> None:
+        def part(worker: int, first: int, last: int) -> None:
+            work(self._scratch_of(worker), (first * self._bundle, min(last * self._bundle, self.chains)))
+
+        share_out(part, -(-self.chains // self._bundle), _workers(self.threads, nanoseconds))
+
+    def _scratch_of(self, worker: int) -> Scratch:
+        if worker not in self._scratch:
+            self._scratch[worker] = Scratch.around(self.path.blank_spins(len(self.layout.h)))
+        return self._scratch[worker]
+
+    @cached_property
+    def _team(self) -> Team:
+        return Team(self.path, self.layout, self.threads)
+
+    def _team_suits(self, sweeps: int) -> bool:
+        """Whether more threads get work if they share each unit's sites."""
+        bundles = -(-self.chains // self._bundle)
+        enough = _workers(self.threads, sweeps * self.path.sweep_ns / 2) > bundles
+        return enough and Team.may_suit(self.path, self.layout) and self._team.size > bundles
+
+    def add_spin_sums(self, states: Words, beta: float, anchors: Words, sums: Floats, extras: Floats) -> None:
         """Add the conditional means of the free sites in states (draws, groups, sites) to a `SpinSums`."""
+        add_means(self.layout, self.chains, self.threads, states, beta, anchors, sums, extras)
 
-        def work(_: int, first: int, last: int) -> None:
-            add_spin_sums(self.layout, states, beta, self.chains, anchors, first, last, sums, extras)
 
-        share_out(work, len(extras), self._workers(2 * self._sweep_ns * states.shape[0] * states.shape[1]))
+def add_means(
+    layout: Layout, chains: int, threads: int, states: Words, beta: float, anchors: Words, sums: Floats, extras: Floats
+) -> None:
+    """`Cpu.add_spin_sums` for states that no device holds."""
 
-    def _workers(self, nanoseconds: float) -> int:
-        return max(1, min(self.threads, int(nanoseconds / _THREAD_NS)))
+    def work(_: int, first: int, last: int) -> None:
+        add_spin_sums(layout, states, beta, chains, anchors, first, last, sums, extras)
+
+    share_out(work, len(extras), _workers(threads, _measure_ns(layout) * states.shape[0] * states.shape[1]))
+
+
+def _measure_ns(layout: Layout) -> float:
+    """A group's energies, conditional means and kept state."""
+    return _MEASURE_SITE_NS * len(layout.h) + _MEASURE_ENTRY_NS * len(layout.weight)
+
+
+def _workers(threads: int, nanoseconds: float) -> int:
+    return max(1, min(threads, int(nanoseconds / _THREAD_NS)))

@@ -9,20 +9,12 @@ from gibbous.ising.kernels.layout import Layout
 from gibbous.ising.kernels.measure import energy, magnetization
 from gibbous.ising.kernels.moves import LANES, Block, Flips
 from gibbous.ising.kernels.noise import choose
-from gibbous.ising.kernels.screen import fill_constants
+from gibbous.ising.kernels.paths.interface import Path, Scratch
 from gibbous.ising.kernels.signs import add_signed
-from gibbous.ising.kernels.sweep import Scratch, sweep
+from gibbous.ising.kernels.sweep import sweep
 from gibbous.ising.kernels.ticks import FLIP, SWAP, tick_of
 from gibbous.ising.kernels.vectors import convert, from_word, load, splat, store, view
 from gibbous.runs.kernels.jit import inlined, lean_kernel
-
-
-@lean_kernel
-def screen_constants(layout: Layout, betas: NDArray[np.float64], out: NDArray[np.uint32]) -> None:
-    """Fill out[rung, kind] with the screen's constants."""
-    for rung in range(len(betas)):
-        for kind in range(len(layout.units)):
-            fill_constants(betas[rung] * layout.units[kind], layout.errors[kind], out[rung, kind])
 
 
 @inlined
@@ -56,8 +48,31 @@ def _swap(ladders: Any, betas: Any, energies: Any, rung: int, key: Any, group: i
     store(swaps, row, load(swaps, row, LANES) - lanes)
 
 
+@inlined
+def _exchange(words: Any, betas: Any, key: Any, group: int, now: int, turn: int, draw: int, block: Block) -> None:
+    """Swaps between every other pair of rungs."""
+    ladders, rungs, marks = words[group], len(betas), words.shape[2] - 1
+    for rung in range(turn & 1, rungs - 1, 2):
+        _swap(ladders, betas, block.energies[draw, group], rung, key, group, tick_of(now, rung), block.swaps[group])
+    for lane in range(LANES):
+        block.trips[group, lane] += np.int64(ladders[rungs - 1, marks]) >> lane & 1
+    ladders[0, marks], ladders[rungs - 1, marks] = 0xFFFFFFFF, 0
+
+
+@inlined
+def _record(words: Any, group: int, draw: int, block: Block) -> None:
+    _, rungs, sites = words.shape
+    for rung in range(rungs if len(block.energies) else 0):
+        magnetization(words[group, rung][:-1], block.magnetizations[draw, group, rung])
+    if len(block.states):
+        kept, coldest = block.states[draw, group], words[group, rungs - 1]
+        for site in range(np.uint64(sites - 1)):
+            kept[site] = coldest[site]
+
+
 @lean_kernel
 def advance(
+    path: Path,
     layout: Layout,
     words: NDArray[np.uint32],
     betas: NDArray[np.float64],
@@ -67,40 +82,32 @@ def advance(
     sweeps: int,
     rounds: int,
     flips: Flips,
-    groups: tuple[int, int],
+    chains: tuple[int, int],
     draws: tuple[int, int],
     scratch: Scratch,
     block: Block,
 ) -> None:
-    """Take a range of the block's draws in a range of the groups; draw 0 starts at the sweep `clock`.
+    """Take a range of the block's draws in a range of the chains; draw 0 starts at the sweep `clock`.
 
     `words` is (groups, rungs, sites + 1). The extra word marks the states that have been to the hottest rung since they
     were last on the coldest. Ladders of several rungs must be measured, since swaps need the energies.
     """
-    rungs, sites, measured = len(betas), len(layout.h), len(block.energies) > 0
-    for group in range(groups[0], groups[1]):
-        ladders = words[group]
+    bundle = max(path.chains, LANES)
+    for first in range(chains[0], chains[1], bundle):
+        last = min(first + bundle, chains[1]) - 1
+        groups, units = range(first // LANES, last // LANES + 1), range(first // path.chains, last // path.chains + 1)
         for draw in range(draws[0], draws[1]):
             for turn in range(rounds):
                 now = clock + (draw * rounds + turn) * sweeps
-                for rung in range(rungs):
-                    state, tick = ladders[rung][:sites], tick_of(now, rung)
-                    if turn == 0:
-                        _flip(flips, state, betas[rung], key, group, tick)
-                    sweep(layout, state, betas[rung], constants[rung], key, group, tick, sweeps, scratch)
-                    if measured:
-                        energy(layout, state, block.energies[draw, group, rung])
-                if rungs > 1:
-                    energies, swaps = block.energies[draw, group], block.swaps[group]
-                    for rung in range(turn & 1, rungs - 1, 2):
-                        _swap(ladders, betas, energies, rung, key, group, tick_of(now, rung), swaps)
-                    for lane in range(LANES):
-                        block.trips[group, lane] += np.int64(ladders[rungs - 1, sites]) >> lane & 1
-                    ladders[0, sites], ladders[rungs - 1, sites] = 0xFFFFFFFF, 0
-            if measured:
-                for rung in range(rungs):
-                    magnetization(ladders[rung][:sites], block.magnetizations[draw, group, rung])
-            if len(block.states):
-                kept, coldest = block.states[draw, group], ladders[rungs - 1]
-                for site in range(sites):
-                    kept[site] = coldest[site]
+                for rung in range(len(betas)):
+                    beta, tick = betas[rung], tick_of(now, rung)
+                    for group in groups if turn == 0 else range(0):
+                        _flip(flips, words[group, rung], beta, key, group, tick)
+                    for unit in units if sweeps else range(0):
+                        sweep(path, layout, words, rung, beta, constants[rung], (key, unit, tick), sweeps, scratch)
+                    for group in groups if len(block.energies) else range(0):
+                        energy(layout, words[group, rung], block.energies[draw, group, rung])
+                for group in groups if len(betas) > 1 else range(0):
+                    _exchange(words, betas, key, group, now, turn, draw, block)
+            for group in groups:
+                _record(words, group, draw, block)

@@ -6,25 +6,22 @@ from numpy.typing import NDArray
 from gibbous.ising.kernels.layout import Layout
 from gibbous.ising.kernels.moves import LANES
 from gibbous.ising.kernels.signs import add_signed
-from gibbous.ising.kernels.vectors import convert, from_word, splat, store
+from gibbous.ising.kernels.vectors import convert, from_word, keep_loops_rolled, splat, store
 from gibbous.runs.kernels.jit import lean_kernel
-
-_ONE = np.uint64(1)
 
 
 @lean_kernel
 def energy(layout: Layout, words: NDArray[np.uint32], out: NDArray[np.float64]) -> None:
     """Each lane's energy, counted from the layout's origin."""
+    keep_loops_rolled()
     total = splat(0.0, LANES)
     for part in range(len(layout.energy_origin)):
         h, weight, terms = layout.energy_h[part], layout.energy_weight[part], splat(layout.energy_origin[part], LANES)
-        for site in range(np.uint64(len(words))):
+        for site in range(np.uint64(len(h))):
             if h[site] != 0.0:
                 terms = add_signed(terms, words[site], h[site])
-            # A coupling counts at the end that is swept first. With two colours that is easy to predict.
-            for entry in range(np.uint64(layout.starts[site]), np.uint64(layout.starts[site + _ONE])):
-                if layout.neighbour[entry] > site:
-                    terms = add_signed(terms, words[site] ^ words[layout.neighbour[entry]], -weight[entry])
+            for entry in range(np.uint64(layout.starts[site]), np.uint64(layout.middles[site])):
+                terms = add_signed(terms, words[site] ^ words[layout.neighbour[entry]], -weight[entry])
         total += terms
     store(out, 0, total)
 

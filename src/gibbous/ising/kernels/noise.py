@@ -25,10 +25,16 @@ _STREAM_OFFSETS = np.arange(STREAMS, dtype=np.uint64)
 
 
 @inlined
+def group_bits(key: Any, group: Any, place: Any, tick: Any) -> tuple[Vector, Vector]:
+    """A group's 512 bits, as twice four uint64."""
+    streams = load(_STREAM_OFFSETS, 0, STREAMS) + np.int64(group) * STREAMS
+    return philox(key, streams, splat(np.uint64(place), STREAMS), splat(tick, STREAMS))
+
+
+@inlined
 def group_noise(key: Any, group: Any, place: Any, tick: Any) -> Vector:
     """The coarse noise of every lane."""
-    streams = load(_STREAM_OFFSETS, 0, STREAMS) + group * STREAMS
-    first, second = philox(key, streams, splat(np.uint64(place), STREAMS), splat(tick, STREAMS))
+    first, second = group_bits(key, group, place, tick)
     return view(join(first, second), np.int16)
 
 

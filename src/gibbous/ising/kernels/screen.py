@@ -14,12 +14,10 @@ from numpy.typing import NDArray
 from gibbous.ising.kernels.moves import LANES
 from gibbous.ising.kernels.vectors import (
     Vector,
-    convert,
     high_product,
     minimum,
     splat,
     sub_saturated,
-    to_word,
     view,
 )
 from gibbous.runs.kernels.jit import inlined
@@ -34,13 +32,19 @@ _STEEPEST = 4096.0
 # The relative error at which the margin of an even chance just reaches 32767, and so covers all noise.
 _WIDEST = 65511.0
 _PAIRS = LANES // 2
-CONSTANTS = 5
+CONSTANTS = 8
+"""Room for what the screen needs for one kind of field."""
 
 
 @inlined
 def doubled(pair: Any) -> Vector:
     """32 copies of a 16-bit value that is stored twice in a uint32, which broadcasts straight from memory."""
-    return view(splat(pair, _PAIRS), np.uint16)
+    return view(splat(pair, _PAIRS), np.int16)
+
+
+@inlined
+def _constant(constants: NDArray[np.uint32], kind: Any, k: int) -> Vector:
+    return view(doubled(constants[np.uint64(kind * CONSTANTS + k)]), np.uint16)
 
 
 @inlined
@@ -59,28 +63,29 @@ def fill_constants(beta_unit: float, error: float, constants: NDArray[np.uint32]
     multiple = np.floor(steepness) + 1.0
     gain = min(65535.0, np.rint(65536.0 * steepness / multiple))
     values = (slack, np.floor(65535.0 / multiple), multiple, gain, min(_WIDEST, np.ceil(65536.0 * relative)))
-    for k in range(CONSTANTS):
+    for k in range(len(values)):
         constants[k] = np.uint32(values[k]) * np.uint32(0x10001)
 
 
 @inlined
-def decay(field: Vector, constants: NDArray[np.uint32]) -> Vector:
-    """The polynomial's variable u for each field."""
-    slack, cap = doubled(constants[0]), doubled(constants[1])
-    multiple, gain = doubled(constants[2]), doubled(constants[3])
-    strength = minimum(sub_saturated(view(abs(field), np.uint16), slack), cap)
-    u = ~high_product(strength * multiple, gain)
-    for _ in range(3):
-        u = high_product(u, u)
-    return u
+def weakness(field: Vector, constants: NDArray[np.uint32], kind: Any) -> Vector:
+    """1 − z / SPAN for each field."""
+    slack, cap = _constant(constants, kind, 0), _constant(constants, kind, 1)
+    multiple, gain = _constant(constants, kind, 2), _constant(constants, kind, 3)
+    return ~high_product(minimum(sub_saturated(view(abs(field), np.uint16), slack), cap) * multiple, gain)
 
 
 @inlined
-def screen(field: Vector, u: Vector, noise: Vector, constants: NDArray[np.uint32]) -> tuple[Vector, Any]:
-    """The new spins (all bits set for +1), and a word that marks the lanes which are still in doubt."""
-    against = high_product(u, C1 + high_product(u, C2 - high_product(u, C3 - high_product(u, C4))))
-    margin = high_product(against, doubled(constants[4])) + POLYNOMIAL_ERROR
-    threshold = view(against ^ 0x8000, np.int16) ^ (field >> 15)
-    # The difference may wrap round, which can only add to the lanes in doubt.
-    sure = view(margin, np.int16) < abs(threshold - noise)
-    return view(convert(noise < threshold, np.int16), np.uint16), to_word(~sure)
+def chance_against(u: Vector) -> Vector:
+    """From a field's weakness to the probability of going against it."""
+    for _ in range(3):
+        u = high_product(u, u)
+    return high_product(u, C1 + high_product(u, C2 - high_product(u, C3 - high_product(u, C4))))
+
+
+@inlined
+def screen(field: Vector, against: Vector, noise: Vector, constants: Any, kind: Any) -> tuple[Vector, Vector]:
+    """The new spins (all bits set for +1), and a mask of the lanes that are sure."""
+    margin = high_product(against, _constant(constants, kind, 4)) + POLYNOMIAL_ERROR
+    excess = sub_saturated(noise, view(against ^ 0x8000, np.int16) ^ (field >> 15))
+    return excess >> 15, view(margin, np.int16) < excess ^ (excess >> 15)

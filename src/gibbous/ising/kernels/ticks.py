@@ -6,11 +6,11 @@ import numpy as np
 
 from gibbous.runs.kernels.jit import inlined
 
-SWAP, FLIP, BOND, CLUSTER = (np.uint64(purpose << 60) for purpose in range(1, 5))
+SWAP, FLIP, BOND, CLUSTER, STREAM, SEARCH = (np.uint64(purpose << 60) for purpose in range(1, 7))
 FINE = np.uint64(8 << 60)
 
 
 @inlined
 def tick_of(sweep: Any, rung: Any) -> Any:
-    """The tick of a sweep on a rung. With no purpose added, it is for the spins' updates."""
+    """The tick of a sweep on a rung. With no purpose added, it is for updates of spins."""
     return np.uint64(sweep) | (np.uint64(rung) << np.uint64(48))

@@ -100,6 +100,10 @@ def _less(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
     return getattr(builder, _by_type(dtype, "icmp_signed", "icmp_unsigned", "fcmp_ordered"))("<", a, b)
 
 
+def _larger(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
+    return builder.select(_less(builder, dtype, b, a), a, b)
+
+
 def _absolute(builder: Any, dtype: Any, a: Any) -> Any:
     return _call(builder, "fabs", a) if isinstance(dtype, types.Float) else _call(builder, "abs", a, cgutils.false_bit)
 
@@ -140,7 +144,7 @@ _overload(operator.gt, 2, lambda builder, dtype, a, b: _less(builder, dtype, b, 
 _overload(abs, 1, _absolute)
 
 minimum = _lanewise(2, lambda builder, dtype, a, b: builder.select(_less(builder, dtype, a, b), a, b))
-maximum = _lanewise(2, lambda builder, dtype, a, b: builder.select(_less(builder, dtype, b, a), a, b))
+maximum = _lanewise(2, _larger)
 sub_saturated = _lanewise(2, _llvm_intrinsic("ssub.sat", "usub.sat"))
 
 high_product = _lanewise(2, _high_product)
@@ -212,12 +216,14 @@ def view(_: Any, vector: Any, dtype: Any) -> tuple[Any, Build]:
 
 @_operation
 def convert(_: Any, vector: Any, dtype: Any) -> tuple[Any, Build]:
-    """The same values as floats of any width, or as wider integers. True becomes −1, with all bits set."""
+    """The same values in another type; a narrower integer keeps the low bits. True becomes −1, with all bits set."""
     result = VectorType(dtype.dtype, vector.count)
     if isinstance(vector.dtype, types.Float):
         name = "fpext" if result.dtype.bitwidth > vector.dtype.bitwidth else "fptrunc"
+    elif isinstance(result.dtype, types.Float):
+        name = "sitofp"
     else:
-        name = "sitofp" if isinstance(result.dtype, types.Float) else "sext"
+        name = "trunc" if result.dtype.bitwidth < getattr(vector.dtype, "bitwidth", 1) else "sext"
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return getattr(builder, name)(values[0], context.get_value_type(result))
@@ -230,6 +236,94 @@ def join(_: Any, first: Any, second: Any) -> tuple[Any, Build]:
     """Two vectors end to end."""
     result = VectorType(first.dtype, 2 * first.count)
     return result(first, first), lambda _, builder, __, v: _shuffle(builder, *v, list(range(result.count)))  # type: ignore[call-arg]
+
+
+@_operation
+def halves(_: Any, vector: Any) -> tuple[Any, Build]:
+    """The reverse."""
+    count = vector.count // 2
+    result = types.UniTuple(VectorType(vector.dtype, count), 2)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        parts = [_shuffle(builder, values[0], values[0], list(range(k, k + count))) for k in (0, count)]
+        return context.make_tuple(builder, result, parts)
+
+    return result(vector), build
+
+
+@_operation
+def gather(_: Any, array: Any, indices: Any, start: Any, count: Any) -> tuple[Any, Build]:
+    """The elements of a C-contiguous array at the `count` flat `indices` from `start` on."""
+    vector = VectorType(array.dtype, count.literal_value)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def element(kind: Any, source: Any, index: Any) -> Any:
+            one = VectorType(kind.dtype, 1)
+            pointer = _pointer(context, builder, types.none(kind, types.intp), (source, index), one)
+            return builder.load(pointer, typ=context.get_value_type(kind.dtype))
+
+        result = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        for lane in range(vector.count):
+            index = element(indices, values[1], builder.add(values[2], values[2].type(lane)))
+            value = element(array, values[0], context.cast(builder, index, indices.dtype, types.intp))
+            result = builder.insert_element(result, value, ir.IntType(32)(lane))
+        return result
+
+    return vector(array, indices, types.intp, count), build
+
+
+@_operation
+def pick_bytes(_: Any, table: Any, indices: Any) -> tuple[Any, Build]:
+    """table[indices], for 16 bytes and 32 indices below 16."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sixteen, lanes = values
+        if "+avx2" in context.codegen().magic_tuple()[2]:
+            kind = ir.FunctionType(lanes.type, [lanes.type] * 2)
+            shuffle = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pshuf.b")
+            return builder.call(shuffle, [_shuffle(builder, sixteen, sixteen, 2 * list(range(16))), lanes])
+        halves = []
+        for first in (0, 16):  # LLVM knows this pattern, and uses what table look-up the CPU has.
+            half = ir.Constant(sixteen.type, ir.Undefined)
+            for lane in range(16):
+                index = builder.extract_element(lanes, ir.IntType(32)(first + lane))
+                half = builder.insert_element(half, builder.extract_element(sixteen, index), ir.IntType(32)(lane))
+            halves.append(half)
+        return _shuffle(builder, *halves, list(range(32)))
+
+    return indices(VectorType(types.uint8, 16), VectorType(types.uint8, 32)), build
+
+
+@_operation
+def keep_loops_rolled(_: Any) -> tuple[Any, Build]:
+    """Stop LLVM from unrolling this kernel's loops, which slows those that run only a few times."""
+
+    def build(context: Any, builder: Any, *_: Any) -> Any:
+        builder.function.attributes.add("optsize")
+        return context.get_dummy_value()
+
+    return types.none(), build
+
+
+@_operation
+def prefetch(_: Any, array: Any, index: Any) -> tuple[Any, Build]:
+    """Start to bring a flat index of an array into the cache. It may lie past the end."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        arguments = [builder.bitcast(place, cgutils.voidptr_t), *map(ir.IntType(32), (0, 3, 1))]
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in arguments])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), arguments)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), build
+
+
+@_operation
+def any_bit(_: Any, vector: Any) -> tuple[Any, Build]:
+    """Whether any bit of an integer vector is set."""
+    whole = ir.IntType(vector.count * vector.dtype.bitwidth)
+    return types.boolean(vector), lambda _, b, __, v: b.icmp_unsigned("!=", b.bitcast(v[0], whole), whole(0))
 
 
 @_operation
@@ -257,14 +351,17 @@ def lane_of(_: Any, vector: Any, lane: Any) -> tuple[Any, Build]:
     return vector.dtype(vector, types.intp), lambda _, builder, __, v: builder.extract_element(*v)
 
 
-@_operation
-def sum_of_lanes(_: Any, vector: Any) -> tuple[Any, Build]:
-    """The sum of a float vector, by adding its halves until one lane is left."""
+def _over_lanes(combine: Build) -> Callable[[Vector], Any]:
+    """A kernel function that combines the halves of a float vector until one lane is left."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        total = values[0]
+        total, dtype = values[0], signature.return_type
         while (half := total.type.count // 2) >= 1:
-            total = builder.fadd(*(_shuffle(builder, total, total, list(range(k, k + half))) for k in (0, half)))
+            halves = (_shuffle(builder, total, total, list(range(k, k + half))) for k in (0, half))
+            total = combine(builder, dtype, *halves)
         return builder.extract_element(total, ir.IntType(32)(0))
 
-    return vector.dtype(vector), build
+    return _operation(lambda _, vector: (vector.dtype(vector), build))
+
+
+sum_of_lanes, largest_lane = _over_lanes(_instruction("", "", "fadd")), _over_lanes(_larger)

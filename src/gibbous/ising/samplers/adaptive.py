@@ -18,20 +18,21 @@ from gibbous.ising.target import Target
 from gibbous.runs.budget import Budget
 from gibbous.stats import Chains
 
-SWEEPS_FOR_A_DRAW = 4  # Measuring a state costs about two sweeps.
+_SWEEPS_FOR_A_CLUSTER_UPDATE = 4
 LARGEST_TO_DOUBT = 512
 """Up to this many spins tempering is cheap, so it takes over from chains that agree but look frozen."""
 
 
 def plain(stages: Stages, beta: float, patience: float = math.inf, distrust_frozen: bool = False) -> bool:
     """Heat-bath chains. Like the other methods, it returns whether they converged."""
-    stage = stages.begin("gibbs", np.array([beta]), Moves(SWEEPS_FOR_A_DRAW), distrust_frozen=distrust_frozen)
+    moves = Moves(stages.ensemble.device.sweeps_for_a_draw)
+    stage = stages.begin("gibbs", np.array([beta]), moves, distrust_frozen=distrust_frozen)
     return stage.run(stages.goal, patience).agreement.converged
 
 
 def cluster(stages: Stages, beta: float, patience: float = math.inf, distrust_frozen: bool = False) -> bool:
     """A Swendsen–Wang update before the sweeps of each draw."""
-    moves, structure = Moves(SWEEPS_FOR_A_DRAW, clusters=True), Structure(stages.ensemble.target)
+    moves, structure = Moves(_SWEEPS_FOR_A_CLUSTER_UPDATE, clusters=True), Structure(stages.ensemble.target)
     trust = {"sure_to_mix": structure.ferromagnetic, "distrust_frozen": distrust_frozen and not structure.ferromagnetic}
     stage = stages.begin("cluster", np.array([beta]), moves, anchors=structure.anchors, **trust)
     return stage.run(stages.goal, patience).agreement.converged
@@ -63,7 +64,7 @@ def auto(stages: Stages, beta: float) -> bool:
 
 def advice(target: Target, budget: Budget, method: str, tried: tuple[str, ...]) -> str:
     """What a run did before it was refused, and what would help."""
-    limit = "max_sweeps" if budget.max_sweeps - budget.sweeps < SWEEPS_FOR_A_DRAW else "the time limit"
+    limit = "max_sweeps" if budget.ran_out_of_sweeps else "the time limit"
     methods = " and then ".join([*(line.partition(":")[0] for line in tried), method])
     remedies = [f"raise {limit}", "lower β"]
     if method != "tempering" and not budget.stage.startswith(("tuning", "tempering")):

@@ -29,11 +29,14 @@ class Device(Protocol):
 
     words_in_a_block: int
 
+    @property
+    def sweeps_for_a_draw(self) -> int: ...
     def load(self, words: Words) -> None: ...
     def words(self) -> Words: ...
     def write_rows(self, states: Any, draws: range, site_of: NDArray[np.int32], rows: Rows, first: int) -> None: ...
     def sweeps_in_a_piece(self, moves: Moves) -> float: ...
     def draw(self, betas: Floats, moves: Moves, clock: int, draws: int, keep: bool, measure: bool) -> Block: ...
+    def cool(self, betas: Floats, clock: int) -> Floats: ...
     def add_spin_sums(self, states: Any, beta: float, anchors: Words, sums: Floats, extras: Floats) -> None: ...
 
 
@@ -80,7 +83,7 @@ class Ensemble:
             return open_gpu(self.target.layout, self.chains, key)
         from gibbous.ising.kernels.cpu import Cpu
 
-        return Cpu(self.target.layout, self.chains, key, self.run.threads)
+        return Cpu(self.target.layout, self.target.paths.choose(self.chains), self.chains, key, self.run.threads)
 
     def random_words(self, *purpose: str | int) -> Words:
         """Random states (groups, sites). More chains leave those of the first ones as they were."""
@@ -132,6 +135,16 @@ class Ensemble:
         """Sweep plain chains, and look at nothing."""
         for _ in self.draws(np.array([beta]), Moves(1), sweeps, keep=False, measure=False):
             pass
+
+    def cool(self, betas: Floats) -> Floats:
+        """Give plain chains a sweep of the search at each β, and return their energies. Raises `Exhausted`."""
+        budget, done = self.run.budget, 0
+        while done < len(betas):
+            clock = budget.sweeps
+            sweeps = budget.take(min(len(betas) - done, max(1, int(self.device.sweeps_in_a_piece(Moves(1))))), 1)
+            self.run.ledger += self._bill(1, Moves(sweeps), 1, read=done + sweeps == len(betas))
+            energies, done = self.device.cool(betas[done : done + sweeps], clock), done + sweeps
+        return energies.ravel()[: self.chains] + self.target.offset
 
     def draws(self, betas: Floats, moves: Moves, count: int, *, keep: bool, measure: bool) -> Iterator[Block]:
         """Take `count` draws in pieces short enough for Ctrl-C. Raises `Exhausted` when the budget ends."""

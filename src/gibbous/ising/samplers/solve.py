@@ -11,16 +11,18 @@ from gibbous.ising import checks
 from gibbous.ising.conditioning import Clamp
 from gibbous.ising.elimination import exact, is_cheap
 from gibbous.ising.model import Model
-from gibbous.ising.samplers.annealing import Finds, Reached, search
+from gibbous.ising.samplers.annealing import search
 from gibbous.ising.samplers.ensemble import Ensemble, Run, chain_count, limited_budget
-from gibbous.ising.samples import rows as bits
-from gibbous.ising.samples.building import from_search
+from gibbous.ising.samplers.finds import Finds, Reached
+from gibbous.ising.samples.building import from_search, no_distribution
 from gibbous.ising.samples.sample_set import SampleSet
 from gibbous.ising.target import Target
 from gibbous.runs.budget import Exhausted, Listener
 from gibbous.stats import Search
 
 TIME_LIMIT = 10.0
+# Annealing often meets a target long before elimination would, so it gets about a tenth of a second first.
+_ELIMINATED_AT_ONCE, _UPDATES_BEFORE_ELIMINATING = 24, 4e8
 
 
 def solve(
@@ -59,22 +61,26 @@ def solve(
     if chains is not None or initial_states is not None:
         chains = checks.whole("chains", chain_count(chains, initial_states, model.n), 1)
 
-    if (device == "cpu" or not len(problem.free)) and is_cheap(model, clamp=clamp):
-        with suppress(Refused):
-            states, method = exact(model, 0.0, clamp=clamp).ground_state()[0][None], "exact elimination"
-            provenance = Search(method, proved=True, found_after_s=run.budget.seconds)
-            return replace(from_search(model, states, method=method, clamp=clamp), provenance=provenance, seed=run.seed)
-
     finds = Finds(problem, run, goal)
+    attempts = search(problem, run, finds, chains, initial_states)
     with suppress(Exhausted, Reached, KeyboardInterrupt):
-        search(problem, run, finds, chains, initial_states)
-    if len(finds.rows):
-        states = bits.unpack(finds.rows, model.n)
-    else:  # The limit came before the first descent ended, so all there is are the starting states.
+        if target is not None and len(problem.free) > _ELIMINATED_AT_ONCE:
+            while run.ledger.updates < _UPDATES_BEFORE_ELIMINATING:
+                next(attempts)
+        if (device == "cpu" or not len(problem.free)) and is_cheap(model, clamp=clamp):
+            with suppress(Refused):
+                states, method = exact(model, 0.0, clamp=clamp).ground_state()[0][None], "exact elimination"
+                proof = Search(method, proved=True, found_after_s=run.budget.seconds)
+                return replace(from_search(model, states, method=method, clamp=clamp), provenance=proof, seed=run.seed)
+        while True:
+            next(attempts)
+
+    rows, energies = finds.states
+    if not len(rows):  # The limit came before the first descent ended, so all there is are the starting states.
         starts = Ensemble(problem, chains or 1, run)
         if initial_states is not None:
             starts.start_from(initial_states)
-        states = starts.states()
+        rows, energies = starts.rows()[:, 0], model.energy(starts.states())
     provenance = Search("annealing", False, finds.seconds, finds.sweeps, finds.times_found)
-    found = from_search(model, states, method=provenance.method, clamp=clamp)
-    return replace(found, provenance=provenance, ledger=run.ledger, seed=run.seed, sweeps=run.budget.sweeps)
+    record = run.ledger, run.seed, run.budget.sweeps
+    return SampleSet(problem, rows, lambda: energies, no_distribution, provenance, provenance.method, *record)

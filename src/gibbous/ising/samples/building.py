@@ -94,8 +94,12 @@ def from_search(
 ) -> SampleSet:
     """Wrap the states (draws × spins) that an optimiser found. The set answers facts, and refuses estimates."""
     target = Target(model, clamp)
-    evidence = refusing(lambda: not_distributional(method))
-    return _wrap(target, _states(target, states, (2,)), energies, Search(method), method, lambda _: evidence)
+    return _wrap(target, _states(target, states, (2,)), energies, Search(method), method, no_distribution)
+
+
+def no_distribution(found: SampleSet) -> Evidence:
+    """The evidence of a search."""
+    return refusing(lambda: not_distributional(found.method))
 
 
 def from_enumeration(

@@ -94,16 +94,16 @@ def _plain_spins(target: Target, rows: Rows) -> Summary:
 
 
 def _conditional_spins(target: Target, beta: float, rows: Rows, threads: int) -> Summary:
-    from gibbous.ising.kernels.cpu import Cpu
+    from gibbous.ising.kernels.cpu import add_means
 
     chains, draws, _ = rows.shape
-    cpu, (pools, most) = Cpu(target.layout, chains, 0, threads), plan_sums(target, chains)
+    pools, most = plan_sums(target, chains)
     edges, step, batches = even_edges(draws, most), _draws_at_once(target, chains), []
     for first, last in pairwise(edges.tolist()):
         batch = SpinSums.zeros(len(target.free), pools, anchored=False)
         for start in range(first, last, step):
             words = target.to_words(rows, start, min(step, last - start))
-            cpu.add_spin_sums(words, beta, NO_ANCHORS, batch.sums, batch.extras)
+            add_means(target.layout, chains, threads, words, beta, NO_ANCHORS, batch.sums, batch.extras)
         batches.append(batch.closed())
     return summarise_spins(target, beta, batches, np.diff(edges), chains)
 

@@ -5,11 +5,13 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core import event
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from gibbous.runs import clock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_INLINED = {"forceinline": True, "error_model": "numpy", "_nrt": False}
 
 
 class _StopClockToCompile(event.Listener):  # type: ignore[misc]
@@ -38,4 +40,17 @@ def inlined(function: Function) -> Function:
 
     It may not allocate, since reference counting is off to keep the loops free of it.
     """
-    return cast(Function, register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function))
+    return cast(Function, register_jitable(**_INLINED)(function))
+
+
+def implements(generic: Callable[..., Any], *kinds: type) -> Callable[[Function], Function]:
+    """Make a function the body of `generic` in kernels, where its first argument is one of these named tuples."""
+
+    def register(function: Function) -> Function:
+        @overload(generic, jit_options=_INLINED, strict=False)  # type: ignore[untyped-decorator]
+        def choose(first: Any, *_: Any) -> Function | None:
+            return function if first.instance_class in kinds else None
+
+        return function
+
+    return register

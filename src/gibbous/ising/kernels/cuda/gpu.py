@@ -1,4 +1,4 @@
-"""The GPU as a device. `Cpu` documents the methods, and the two make the same draws."""
+"""The GPU as a device. `Cpu` documents the methods."""
 
 import math
 from itertools import pairwise
@@ -21,6 +21,7 @@ Words = NDArray[np.uint32]
 # Rough nanoseconds, used only to size pieces of work and to choose between equivalent launches.
 _SITE_NS, _ENTRY_NS, _LAUNCH_NS, _PIECE_NS, _NOMINAL_MULTIPROCESSORS = 3.0, 0.4, 1.5e5, 1e8, 100
 _MOST_WORDS = 1 << 32
+_SWEEPS_AT_ONE_BETA = 4
 
 
 class _Terms:
@@ -44,6 +45,7 @@ class Gpu:
     """Holds ladders as words [site, rung × groups + group], with a row of marks and a row that is always up."""
 
     words_in_a_block = 1 << 28
+    sweeps_for_a_draw = 4
 
     def __init__(self, layout: Layout, chains: int, key: int) -> None:
         self.layout, self.chains, self.key, self._sites = layout, chains, np.uint64(key), len(layout.h)
@@ -111,6 +113,13 @@ class Gpu:
         if counts:
             swaps, trips = map(download, counts)
         return Block(states, download(energies), download(spin_sums) / self._sites, swaps, trips)
+
+    def cool(self, betas: Floats, clock: int) -> Floats:
+        """Heat-bath sweeps, with β rising in steps so that one launch makes many."""
+        for first in range(0, len(betas), _SWEEPS_AT_ONE_BETA):
+            part, last = betas[first : first + _SWEEPS_AT_ONE_BETA], first + _SWEEPS_AT_ONE_BETA >= len(betas)
+            block = self.draw(part[len(part) // 2 :][:1], Moves(len(part)), clock + first, 1, False, last)
+        return block.energies[0, :, 0]
 
     def _sweep(self, tables: tuple[DeviceArray, ...], betas: DeviceArray, clock: int, sweeps: int) -> None:
         """One launch for all sweeps if the slots fill the GPU or the model is small, and else one a colour."""

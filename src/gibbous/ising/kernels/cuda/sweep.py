@@ -1,4 +1,4 @@
-"""Heat-bath sweeps on a GPU. They make the same draws as the CPU's.
+"""Heat-bath sweeps on a GPU. Each update takes its noise straight from Philox, since no thread sees sites in order.
 
 A thread updates one site in the 32 chains of a word. Words lie as [site, slot], where a slot is one group of chains
 on one rung, so that the threads of a warp share a site and load their neighbours together. As on the CPU, narrow
