@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def _bqm(model):
+def as_bqm(model):
     import dimod
 
     return dimod.BinaryQuadraticModel.from_numpy_vectors(model.h, (model.i, model.j, model.J), model.offset, "SPIN")
@@ -12,7 +12,7 @@ def _bqm(model):
 def dwave_samplers(model, beta, rule):
     from dwave.samplers import SimulatedAnnealingSampler
 
-    bqm, options = _bqm(model), {"beta_schedule_type": "custom", "beta_schedule": [beta], "seed": 1}
+    bqm, options = as_bqm(model), {"beta_schedule_type": "custom", "beta_schedule": [beta], "seed": 1}
 
     def run(sweeps):
         SimulatedAnnealingSampler().sample(
@@ -26,7 +26,7 @@ def dwave_samplers(model, beta, rule):
 def openjij(model, beta):
     from openjij import SASampler
 
-    bqm = _bqm(model)
+    bqm = as_bqm(model)
 
     def run(sweeps):
         SASampler().sample(bqm, schedule=[[beta, sweeps]], sparse=True, seed=1)

@@ -13,7 +13,7 @@ from gibbous.ising.model import Model
 
 Clamp = Mapping[Hashable, int]
 Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
+Integers = NDArray[np.integer]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,8 @@ class Conditioned:
 
         With `signed=False` every clamped spin counts as +1, as bounds on the weights need.
         """
+        if len(self.free) == self.model.n:
+            return 0.0, np.concatenate([h, J])
         i, j, n = self.model.i, self.model.j, self.model.n
         held = self.held if signed else np.abs(self.held)
         fields = h + np.bincount(i, J * held[j], n) + np.bincount(j, J * held[i], n)
@@ -64,6 +66,8 @@ def condition(model: Model, clamp: Clamp | None) -> Conditioned:
         if not isinstance(value, Real | np.bool_) or value not in (-1, 0, 1):
             raise InputError(f"clamp[{label!r}] is {value!r}; it must be ±1 or 0/1")
         held[model.index(label)] = 1 if value == 1 else -1
+    if not clamp:
+        return Conditioned(model, held, np.arange(model.n), np.ones(len(model.J), np.bool_), model.i, model.j)
     is_free = held == 0
     number = np.cumsum(is_free) - 1
     inner = is_free[model.i] & is_free[model.j]

@@ -28,7 +28,7 @@ class Target:
         free: The columns of the free spins. The next attributes number those spins from 0.
         pull: Each one's field, with its couplings to clamped spins.
         i, j, J: The couplings among them.
-        energy_floor: The energy of a state that satisfied every weight.
+        constant: The part of the energy that does not depend on them.
         offset: What to add to the kernels' energies. They include an offset that cancels large weights, and leave out
             one that would swamp the weights.
         energy_rounding: How far float64 sums may leave an energy from its true value. The kernels sum with extra care
@@ -40,7 +40,7 @@ class Target:
         constant, terms = left.terms(model.h, model.J)
         self.model, self.held, self.free, self.i, self.j = model, left.held, left.free, left.i, left.j
         self.pull, self.J = terms[: len(self.free)], terms[len(self.free) :]
-        self.energy_floor = model.offset + constant - float(np.abs(terms).sum())
+        self.constant = model.offset + constant
 
         size = float(np.abs(model.h).sum() + np.abs(model.J).sum())
         self.offset = model.offset if abs(model.offset) > 2 * size else 0.0
@@ -48,6 +48,11 @@ class Target:
         self._grid = 4 * math.ulp(size) if size and beta * summing > 1e-6 else 0.0
         self.energy_rounding = math.ulp(size + abs(model.offset)) + (0.0 if self._grid else summing)
         self.energy_rounding += min(size, 1e-140)  # Smaller energies have no square in float64.
+
+    @property
+    def energy_floor(self) -> float:
+        """The energy of a state that satisfied every weight."""
+        return self.constant - float(np.abs(self.pull).sum() + np.abs(self.J).sum())
 
     @property
     def clamp(self) -> dict[Hashable, int]:

@@ -30,7 +30,9 @@ _PLACES, _PER_NAT, _SHIFT = 1 << 15, 4096, 2
 _ROUGHEST = 0.2  # β times the error of a field
 
 _quantiles = -_PER_NAT * np.log((np.arange(_PLACES) + 0.5) / _PLACES)
-THRESHOLDS = np.resize(seeds.generator(0, "thresholds").permutation(_quantiles), _PLACES + RUN * LANES).astype(np.uint16)
+THRESHOLDS = np.resize(seeds.generator(0, "thresholds").permutation(_quantiles), _PLACES + RUN * LANES).astype(
+    np.uint16
+)
 _MOST_GAIN = 65535 * 32767 // int(THRESHOLDS.max())
 
 

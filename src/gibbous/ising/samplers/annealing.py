@@ -15,12 +15,13 @@ from gibbous.ising.samples import rows as bits
 from gibbous.ising.target import Floats, Target
 from gibbous.runs import seeds
 
-_FIRST_SWEEPS, _MOST_STEPS, _WORK_FOR_A_STEP = 16, 64, 1 << 21
+_FIRST_SWEEPS, _MOST_STEPS, _WORK_FOR_A_STEP = 16, 64, 1 << 22
 _MOST_CHAINS, _MOST_SPINS = 1 << 14, 1 << 26  # in a population that grows by itself
 _SWEEPS_FOR_A_SPIN = 2.0
-_SWEEPS_FOR_A_DONOR, _DENSEST_TO_CROSS = 1024, 16
+_SWEEPS_FOR_A_DONOR, _DENSEST_TO_CROSS, _SPINS_CROSSED_AT_ONCE = 256, 16, 1 << 21
 _DESCENT = np.array([1e300])
-_SELECTION = 1.0
+_SELECTION = 0.3  # of the full Boltzmann weights, which would leave one family too soon
+_CROSSING_WINS = 2.5  # standard deviations of the chains' energies
 
 Families = NDArray[np.int64]
 
@@ -31,6 +32,8 @@ def search(target: Target, run: Run, finds: Finds, chains: int | None, starts: A
     Annealings lengthen up to some sweeps for each spin. Past that, more chains gain more than more sweeps do.
     """
     size, sweeps, betas = chains or 64, _FIRST_SWEEPS, blind_range(target)
+    sparse = 2 * len(target.J) <= _DENSEST_TO_CROSS * len(target.free)
+    selection = 0.0 if sparse else _SELECTION
     ensemble = Ensemble(target, size, run)
     if starts is not None:
         ensemble.start_from(starts)
@@ -41,11 +44,15 @@ def search(target: Target, run: Run, finds: Finds, chains: int | None, starts: A
             ensemble = Ensemble(target, size, run)
         if attempt > 1 or starts is not None:
             ensemble.load(ensemble.random_words("attempt", attempt)[:, None])
-        family = _anneal(ensemble, finds, attempt, ramp(*betas, sweeps))
+        family = _anneal(ensemble, finds, attempt, ramp(*betas, sweeps), selection)
         energies = _descend(ensemble, 2 + sweeps // 256)
         _offer(ensemble, finds, energies, attempt, family)
-        if 2 * len(target.J) <= _DENSEST_TO_CROSS * len(target.free):
-            _cross(ensemble, finds, np.argsort(energies, kind="stable")[: 8 + size * sweeps // _SWEEPS_FOR_A_DONOR])
+        if sparse:
+            donors = np.argsort(energies, kind="stable")[: 8 + size * sweeps // _SWEEPS_FOR_A_DONOR]
+            gain = _cross(ensemble, finds, donors)
+            # Selection makes the chains alike, and so spoils crossing. It starts once that gains little.
+            if len(donors) >= min(size, 32) and gain <= _CROSSING_WINS * energies.std():
+                selection = _SELECTION
         yield
         betas = range_around(target, bits.unpack(finds.states[0][0], target.model.n)) or betas
         roomy = 2 * size <= min(_MOST_CHAINS, _MOST_SPINS // target.model.n)
@@ -59,18 +66,20 @@ def _offer(ensemble: Ensemble, finds: Finds, energies: Floats, attempt: int, fam
     finds.offer(ensemble.rows()[:, 0], energies, ((attempt, k) for k in family.tolist()))
 
 
-def _anneal(ensemble: Ensemble, finds: Finds, attempt: int, betas: Floats) -> Families:
+def _anneal(ensemble: Ensemble, finds: Finds, attempt: int, betas: Floats, selection: float) -> Families:
     """Cool the chains, and now and then let the low ones replace the high. Return each one's first ancestor."""
     target, family = ensemble.target, np.arange(ensemble.chains)
     work = len(betas) * ensemble.chains * (len(target.free) + len(target.J) // 2)
-    *parts, last = np.array_split(betas, int(np.clip(work // _WORK_FOR_A_STEP, 1, min(_MOST_STEPS, len(betas) // 16))))
-    rng = seeds.generator(ensemble.run.seed, "resampling", attempt) if parts else None
-    for part in parts:
+    steps = max(1, min(work // _WORK_FOR_A_STEP, _MOST_STEPS if selection else 4, len(betas) // 16))
+    for step, part in enumerate(np.array_split(betas, steps), 1):
         energies = ensemble.cool(part)
         if finds.wants(energies):
             _offer(ensemble, finds, energies, attempt, family)
-        if _SELECTION: family = family[resample(ensemble, np.exp(_SELECTION*(part[0] - part[-1]) * (energies - energies.min()))[None], rng)]
-    ensemble.cool(last)
+        if selection and step < steps:
+            weights = np.exp(selection * (part[0] - part[-1]) * (energies - energies.min()))
+            family = family[
+                resample(ensemble, weights[None], seeds.generator(ensemble.run.seed, "kept", attempt, step))
+            ]
     return family
 
 
@@ -84,17 +93,24 @@ def _descend(ensemble: Ensemble, most_sweeps: int) -> Floats:
     return energies
 
 
-def _cross(ensemble: Ensemble, finds: Finds, donors: NDArray[np.int64]) -> None:
-    """Improve the first of some chains with pieces of the others, and then the best state so far with pieces of all."""
+def _cross(ensemble: Ensemble, finds: Finds, donors: NDArray[np.int64]) -> float:
+    """Improve the first of some chains with pieces of the others, and the best state so far with pieces of that.
+
+    Return how much the first gained.
+    """
     from gibbous.ising.kernels.crossing import cross
     from gibbous.ising.kernels.measure import measure
 
-    target, words = ensemble.target, ensemble.coldest()
+    target, words, budget = ensemble.target, ensemble.coldest(), ensemble.run.budget
     layout, earlier = target.layout, bits.unpack(finds.states[0][0], target.model.n)[target.layout.order]
     ensemble.run.ledger += Ledger(reads=len(donors) * target.model.n)
     spins = (2 * (words[donors[0] // 32] >> donors[0] % 32 & 1) - 1).astype(np.int8)
-    cross(layout, spins, words, donors[1:])
+    gain, step = 0.0, 1 + _SPINS_CROSSED_AT_ONCE // target.model.n
+    for first in range(1, len(donors), step):
+        if budget.seconds < budget.time_limit:
+            gain += cross(layout, spins, words, donors[first : first + step])
     cross(layout, earlier, (spins > 0).astype(np.uint32)[None], np.zeros(1, np.int64))
     both, energies = np.stack([spins, earlier]), np.empty((2, 32))
     measure(layout, (both > 0).astype(np.uint32), energies)
     finds.offer(bits.pack(both[:, target.site_of]), energies[:, 0] + target.offset, [None, None])
+    return gain

@@ -7,7 +7,7 @@ import numpy as np
 from gibbous.ising.samples.rows import Spins
 from gibbous.ising.target import Floats, Target
 
-_FIRST_TURNING, _LAST_TURNING = 0.1, 2e-3  # the share of a low state's spins that would turn
+_FIRST_TURNING, _LAST_TURNING = 0.05, 2.5e-4  # the share of a low state's spins that would turn, weighted by cost
 _STEPS_IN_AN_OCTAVE = 4
 
 
@@ -28,7 +28,7 @@ def range_around(target: Target, state: Spins) -> tuple[float, float] | None:
     if not len(costs):
         return None
     steps = np.rint(_STEPS_IN_AN_OCTAVE * np.log2(costs / costs.min())).astype(np.int64)
-    shares = np.bincount(steps) / len(steps)
+    shares = np.bincount(steps, costs) / costs.sum()
     sizes = 2.0 ** (np.arange(-16, len(shares) + 16) / _STEPS_IN_AN_OCTAVE)  # temperatures, and costs among them
     turning = (np.exp(-sizes[16:-16] / sizes[:, None]) * shares).sum(axis=1)
     hot, cold = 1 / (costs.min() * np.interp([_FIRST_TURNING, _LAST_TURNING], turning, sizes))

@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from gibbous.errors import Refused
@@ -14,6 +15,8 @@ from gibbous.ising.model import Model
 from gibbous.ising.samplers.annealing import search
 from gibbous.ising.samplers.ensemble import Ensemble, Run, chain_count, limited_budget
 from gibbous.ising.samplers.finds import Finds, Reached
+from gibbous.ising.samplers.reduction import Reduction
+from gibbous.ising.samples import rows as bits
 from gibbous.ising.samples.building import from_search, no_distribution
 from gibbous.ising.samples.sample_set import SampleSet
 from gibbous.ising.target import Target
@@ -61,8 +64,13 @@ def solve(
     if chains is not None or initial_states is not None:
         chains = checks.whole("chains", chain_count(chains, initial_states, model.n), 1)
 
-    finds = Finds(problem, run, goal)
-    attempts = search(problem, run, finds, chains, initial_states)
+    reduction = Reduction(problem)
+    left = reduction.target
+    starts = (
+        None if initial_states is None else reduction.narrow(checks.spins("initial_states", initial_states, model.n))
+    )
+    finds = Finds(left, run, goal + (left is not problem) * 4 * problem.energy_rounding)
+    attempts = search(left, run, finds, chains, starts)
     with suppress(Exhausted, Reached, KeyboardInterrupt):
         if target is not None and len(problem.free) > _ELIMINATED_AT_ONCE:
             while run.ledger.updates < _UPDATES_BEFORE_ELIMINATING:
@@ -77,10 +85,14 @@ def solve(
 
     rows, energies = finds.states
     if not len(rows):  # The limit came before the first descent ended, so all there is are the starting states.
-        starts = Ensemble(problem, chains or 1, run)
-        if initial_states is not None:
-            starts.start_from(initial_states)
-        rows, energies = starts.rows()[:, 0], model.energy(starts.states())
+        unswept = Ensemble(left, chains or 1, run)
+        if starts is not None:
+            unswept.start_from(starts)
+        rows, energies = unswept.rows()[:, 0], left.model.energy(unswept.states())
+    if left is not problem:
+        states = reduction.widen(bits.unpack(rows, left.model.n))
+        order = np.argsort(energies := model.energy(states), kind="stable")
+        rows, energies = bits.pack(states[order]), energies[order]
     provenance = Search("annealing", False, finds.seconds, finds.sweeps, finds.times_found)
     record = run.ledger, run.seed, run.budget.sweeps
     return SampleSet(problem, rows, lambda: energies, no_distribution, provenance, provenance.method, *record)
