@@ -34,11 +34,10 @@ def check():
         questions = ["marginals", "mean_energy", "log_z"][: 2 + options["log_z"]]
         pairs = [(getattr(draws, question)(), getattr(exact, question)()) for question in questions]
         errors = np.concatenate([np.ravel(np.abs(ours.value - true.value) / ours.stderr) for ours, true in pairs])
-        same = np.array_equal(draws.states, ising.sample(model, beta, **options).states)
-        rows.append([f"8×8 {weights}", f"{beta:g}", method, f"{errors.max():.2f}", "yes" if same else "no"])
+        rows.append([f"8×8 {weights}", f"{beta:g}", method, f"{errors.max():.2f}"])
         if errors.max() > -special.stdtrit(63, FALSE_ALARM / 2 / len(errors)):
             raise SystemExit(f"the GPU disagrees with the exact answer: {rows[-1]}")
-    print_table(["Model", "β", "Method", "Largest error in standard errors", "The CPU's draws"], rows)
+    print_table(["Model", "β", "Method", "Largest error in standard errors"], rows)
 
 
 def thrml_rate(model, beta, chains):
@@ -62,7 +61,7 @@ def main():
 
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     check()
-    print(f"\nUpdates a nanosecond on {cuda.get_current_device().name}, set-up included\n")
+    print(f"\nUpdates a nanosecond on {cuda.get_current_device().name} (`sample` with its set-up, the rest without)\n")
     header = ["Model", "Chains", "gibbs", "sample", "One CPU core", "THRML", "Lead over THRML"]
     print_table(header, [])
     for name, shape, weights, beta, chains in CASES:

@@ -78,4 +78,5 @@ def thrml(model, beta, colours, chains, generator):
         jax.block_until_ready(all_chains(keys, starts, sweeps))
         return sweeps * model.n * chains
 
+    run.compiles_each_count = True
     return run

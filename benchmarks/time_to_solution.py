@@ -9,23 +9,17 @@ best count of sweeps takes half an hour, so its hits are kept in COUNTS.json and
 import json
 import math
 import sys
-import time
 from pathlib import Path
 from statistics import geometric_mean, median
 
 import numpy as np
 import peer_annealer
 import peers
-from timing import print_table
+from timing import print_table, timed
 
 from gibbous import ising
 
 MOST_RUNS, FEWEST_RUNS, SECONDS_FOR_RUNS = 100, 8, 5.0
-
-
-def timed(call, *arguments, **options):
-    started = time.perf_counter()
-    return call(*arguments, **options), time.perf_counter() - started
 
 
 def peer_call(bqm, sweeps, reads):

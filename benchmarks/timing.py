@@ -6,38 +6,59 @@ from itertools import chain
 from gibbous import ising
 
 
-def gibbous(model, beta, chains=64, keep_all=False, **options):
-    """`ising.gibbs` from the model to the sample set, set-up included."""
+def gibbous(model, beta, chains=64, **options):
+    """`ising.gibbs`, which like the peers keeps one final state for each chain."""
 
     def run(sweeps):
-        plan = ising.Plan(0, sweeps) if keep_all else ising.Plan(sweeps - 1, 1)
-        return ising.gibbs(model, beta, plan, chains=chains, seed=1, **options).ledger.updates
+        return ising.gibbs(model, beta, ising.Plan(sweeps - 1, 1), chains=chains, seed=1, **options).ledger.updates
 
     return run
 
 
-def _rate_and_time(run, sweeps):
+def timed(call, *arguments, **options):
+    """The result and the seconds."""
     started = time.perf_counter()
-    updates = run(sweeps)
-    seconds = time.perf_counter() - started
-    return updates / seconds, seconds
+    return call(*arguments, **options), time.perf_counter() - started
 
 
-def best_rates(contenders, seconds=1.0, repeats=3):
+class _Contender:
+    """Its rate leaves out the set-up, which is the time of a call with one sweep."""
+
+    def __init__(self, run, seconds):
+        self.run, self.sweeps, self.best_s = run, 4, float("inf")
+        self.first_updates, self.set_up_s = min((timed(run, 1) for _ in range(2)), key=lambda pair: pair[1])
+        wanted = max(seconds, self.set_up_s)
+        while (took := self._time()) < wanted / 2:
+            self.sweeps = int(self.sweeps * min(32, wanted / max(took, 1e-6)))
+        self.best_s = took
+
+    def _time(self):
+        if getattr(self.run, "compiles_each_count", False):
+            self.run(self.sweeps)
+        self.updates, seconds = timed(self.run, self.sweeps)
+        return seconds - self.set_up_s
+
+    def repeat(self):
+        self.best_s = min(self.best_s, self._time())
+
+    @property
+    def rate(self):
+        return (self.updates - self.first_updates) / self.best_s
+
+
+def best_rates(runs, seconds=0.3, repeats=3):
     """Updates a second by name: the best of some runs that last about `seconds` each."""
-    sweeps = {}
-    for name, run in contenders.items():
-        count = 16
-        while True:
-            run(count)  # This compiles whatever needs it.
-            if (took := _rate_and_time(run, count)[1]) > seconds / 2:
-                break
-            count = int(count * min(32, seconds / took))
-        sweeps[name] = count
-    rounds = [{name: _rate_and_time(run, sweeps[name])[0] for name, run in contenders.items()} for _ in range(repeats)]
-    return {name: max(rates[name] for rates in rounds) for name in contenders}
+    contenders = {name: _Contender(run, seconds) for name, run in runs.items()}
+    for _ in range(repeats - 1):
+        for contender in contenders.values():
+            contender.repeat()
+    return {name: contender.rate for name, contender in contenders.items()}
+
+
+def print_row(cells):
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def print_table(header, rows):
     for cells in chain([header, ["---"] * len(header)], rows):
-        print("|", " | ".join(cells), "|", flush=True)
+        print_row(cells)

@@ -9,10 +9,11 @@ from gibbous.ising.kernels.exponential import narrow_exp
 from gibbous.ising.kernels.layout import ONE, Layout, entries_of
 from gibbous.ising.kernels.moves import LANES
 from gibbous.ising.kernels.signs import add_signed
-from gibbous.ising.kernels.vectors import Vector, convert, from_word, load, splat, store, sum_of_lanes, view
+from gibbous.ising.kernels.vectors import Vector, convert, from_word, halves, load, splat, store, sum_of_lanes, view
 from gibbous.runs.kernels.jit import inlined, kernel
 
-_DRAWS_IN_FLOAT32 = 32
+_QUARTER = LANES // 4  # the pools of a very large model
+_DRAWS_IN_FLOAT32, _SITES_AT_ONCE = 32, 64
 
 
 @inlined
@@ -21,19 +22,24 @@ def _conditional_mean(layout: Layout, words: NDArray[np.uint32], site: Any, beta
     field = splat(layout.h[site], LANES)
     for entry in entries_of(layout.starts, site):
         field = add_signed(field, words[layout.neighbour[entry]], layout.weight[entry])
-    return 2.0 / (1.0 + narrow_exp(field * beta * 2.0)) - 1.0
+    return 2.0 / (1.0 + narrow_exp(field * min(2.0 * beta, 1e308))) - 1.0
 
 
 @inlined
-def _add_to_pools(sums: NDArray[np.float64], row: Any, lanes: Vector, group: int, active: int, scratch: Any) -> None:
-    """Add the first `active` lanes of a group to a row of sums, in which chain c has the column c mod pools."""
+def _add_to_pools(sums: NDArray[np.float64], row: Any, lanes: Vector, first: int, active: int, scratch: Any) -> None:
+    """Add the first `active` lanes to a row of sums, from the column `first` on and round again."""
     pools = sums.shape[1]
-    if active == LANES and pools % LANES == 0:
-        start = np.int64(row) * pools + group * LANES % pools
+    if active == LANES and first + LANES <= pools:
+        start = np.int64(row) * pools + first
         store(sums, start, load(sums, start, LANES) + lanes)
         return
+    if active == LANES and pools == _QUARTER:
+        low, high = halves(lanes)
+        low, high = halves(low + high)
+        store(sums, row * np.uint64(_QUARTER), load(sums, row * np.uint64(_QUARTER), _QUARTER) + (low + high))
+        return
     store(scratch, 0, lanes)
-    pool = np.uint64(group * LANES % pools)
+    pool = np.uint64(first)
     for lane in range(active):
         sums[row, pool] += scratch[lane]
         pool = pool + ONE if pool + ONE < pools else np.uint64(0)
@@ -55,11 +61,11 @@ def add_spin_sums(
     scratch = np.empty(LANES)
     for start in range(0, len(states), _DRAWS_IN_FLOAT32):
         some = states[start : start + _DRAWS_IN_FLOAT32]
-        for site in range(np.uint64(first), np.uint64(last)):
+        for block in range(first, last, _SITES_AT_ONCE):
             for group in range(states.shape[1]):
-                _add_site(
-                    layout, some, beta, min(LANES, chains - group * LANES), anchors, site, group, sums, extras, scratch
-                )
+                pool, active = group * LANES % sums.shape[1], min(LANES, chains - group * LANES)
+                for site in range(np.uint64(block), np.uint64(min(block + _SITES_AT_ONCE, last))):
+                    _add_site(layout, some, beta, pool, active, anchors, site, group, sums, extras, scratch)
 
 
 @inlined
@@ -67,6 +73,7 @@ def _add_site(
     layout: Layout,
     states: Any,
     beta: float,
+    first_pool: int,
     active: int,
     anchors: Any,
     site: Any,
@@ -91,9 +98,9 @@ def _add_site(
 
     used, wide_origin, wide_total = (1 << active) - 1, convert(origin, np.float64), convert(total, np.float64)
     whole = wide_total + len(states) * wide_origin
-    _add_to_pools(sums, site, whole, group, active, scratch)
+    _add_to_pools(sums, site, whole, first_pool, active, scratch)
     if len(anchors):
-        _add_to_pools(sums, site + np.uint64(len(extras)), convert(anchored, np.float64), group, active, scratch)
+        _add_to_pools(sums, site + np.uint64(len(extras)), convert(anchored, np.float64), first_pool, active, scratch)
     whole_squares = view(convert(squares, np.float64) + wide_origin * (whole + wide_total), np.int64)
     extras[site, 0] += sum_of_lanes(view(whole_squares & convert(from_word(np.uint32(used)), np.int64), np.float64))
     extras[site, 1] += (ever_up & used) != 0

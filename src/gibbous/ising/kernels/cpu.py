@@ -23,7 +23,8 @@ Words = NDArray[np.uint32]
 Floats = NDArray[np.float64]
 
 # Rough nanoseconds on one core, used only to size pieces of work.
-_CALL_NS, _ROW_NS, _CLUSTER_NS, _MEASURE_SITE_NS, _MEASURE_ENTRY_NS = 200.0, 3.0, 400.0, 16.0, 2.2
+_CALL_NS, _ROW_NS, _CLUSTER_NS = 200.0, 3.0, 400.0
+_DRAW_NS, _MEASURE_SITE_NS, _MEASURE_ENTRY_NS = 1500.0, 45.0, 4.0
 _PIECE_NS, _THREAD_NS = 1e8, 1e5
 
 
@@ -41,7 +42,8 @@ class Cpu:
     @property
     def sweeps_for_a_draw(self) -> int:
         """How many sweeps keep the measuring of a state to about a third of the work."""
-        return 4 * math.ceil(_measure_ns(self.layout) * -(-self.chains // LANES) / self._sweep_ns / 2)
+        measure_ns = (_DRAW_NS + _measure_ns(self.layout)) * -(-self.chains // LANES)
+        return 2 * math.ceil(0.85 * measure_ns / self._sweep_ns)
 
     def load(self, words: NDArray[np.uint32]) -> None:
         """Start from these states."""

@@ -17,5 +17,6 @@ def narrow_exp(x: Vector) -> Vector:
     power = maximum(minimum(convert(x, np.float32) * (1 / _LN2), 60.0), -60.0)
     rounded = power + _ROUNDER
     r = (power - (rounded - _ROUNDER)) * _LN2
-    series = 1.0 + r * (1.0 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    square = r * r  # In pairs, the terms need not wait for each other.
+    series = 1.0 + (r + square * ((1 / 2 + r * (1 / 6)) + square * (1 / 24 + r * (1 / 120) + square * (1 / 720))))
     return view(view(series, np.int32) + (view(rounded, np.int32) << 23), np.float32)

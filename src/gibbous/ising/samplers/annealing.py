@@ -17,10 +17,10 @@ from gibbous.runs import seeds
 
 _FIRST_SWEEPS, _MOST_STEPS, _WORK_FOR_A_STEP = 16, 64, 1 << 22
 _MOST_CHAINS, _MOST_SPINS = 1 << 14, 1 << 26  # in a population that grows by itself
-_SWEEPS_FOR_A_SPIN = 2.0
+_SWEEPS_FOR_A_SPIN = 1.0
 _SWEEPS_FOR_A_DONOR, _DENSEST_TO_CROSS, _SPINS_CROSSED_AT_ONCE = 256, 16, 1 << 21
 _DESCENT = np.array([1e300])
-_SELECTION = 0.3  # of the full Boltzmann weights, which would leave one family too soon
+_SELECTION = 0.45  # of the full Boltzmann weights, which would leave one family too soon
 _CROSSING_WINS = 2.5  # standard deviations of the chains' energies
 
 Families = NDArray[np.int64]

@@ -11,7 +11,7 @@ from gibbous.ising.kernels.moves import Block, Moves
 from gibbous.ising.samplers.ensemble import Ensemble
 from gibbous.ising.samples import rows as bits
 from gibbous.ising.samples.rows import Rows
-from gibbous.ising.samples.spin_sums import SpinSums, plan_sums, pool_sizes
+from gibbous.ising.samples.spin_sums import SpinBatch, SpinSums, plan_sums, pool_sizes
 from gibbous.ising.target import Floats, Words
 from gibbous.stats.batches import Batches, DoublingBatches
 from gibbous.stats.chains import TRUSTED_CHAINS
@@ -24,7 +24,7 @@ Observe = Callable[[Floats, Floats], Floats]
 class BatchSums:
     """Sums over one batch. The scalars are counted from a pivot, so that their squares keep their digits."""
 
-    spins: SpinSums
+    spins: SpinBatch
     scalars: Floats  # (observables, pools)
     squares: Floats
     swaps: NDArray[np.int64]  # by pair of rungs
@@ -48,17 +48,23 @@ class KeptStates:
     def add(self, block: Block) -> None:
         draws = len(block.energies)
         while (self.seen + draws) // self.stride > self._room:
-            self._parts, self.stride = [np.concatenate(self._parts, axis=1)[:, 1::2].copy()], 2 * self.stride
+            self._parts, self.stride = self._every_other(), 2 * self.stride
         if wanted := range((-1 - self.seen) % self.stride, draws, self.stride):
             target = self.ensemble.target
             self._parts.append(bits.blank(self.ensemble.chains, len(wanted), target.model.n))
             self.ensemble.device.write_rows(block.states, wanted, target.site_of, self._parts[-1], 0)
         self.seen += draws
 
+    def _every_other(self) -> list[Rows]:
+        starts = np.cumsum([0] + [part.shape[1] for part in self._parts[:-1]])
+        halves = [part[:, 1 - start % 2 :: 2] for part, start in zip(self._parts, starts, strict=True)]
+        return [np.concatenate(halves, axis=1)]
+
     def between(self, first: int, last: int) -> Rows:
         """The kept states (chains, draws, pieces) among the draws `first` to `last`."""
-        self._parts = [np.concatenate(self._parts, axis=1)]
-        return self._parts[0][:, first // self.stride : last // self.stride].copy()
+        starts = np.cumsum([0] + [part.shape[1] for part in self._parts[:-1]])
+        ends = np.maximum(np.array([first, last]) // self.stride - starts[:, None], 0)
+        return np.concatenate([part[:, a:b] for part, (a, b) in zip(self._parts, ends, strict=True)], axis=1)
 
 
 class Record:
@@ -73,6 +79,7 @@ class Record:
         self.kept = KeptStates(ensemble, max_kept_bytes)
         self.first_sweep = ensemble.run.budget.sweeps
         self._pivot = np.empty(0)
+        self._spins = SpinSums.zeros(len(ensemble.target.free), self.pools, anchored=len(anchors) > 0)
 
     @property
     def draws(self) -> int:
@@ -81,8 +88,7 @@ class Record:
 
     def take_batch(self) -> None:
         """A batch that the budget cuts short is left out, so the result depends only on the sweeps done."""
-        ensemble, chains = self.ensemble, self.ensemble.chains
-        spins = SpinSums.zeros(len(ensemble.target.free), self.pools, anchored=len(self._anchors) > 0)
+        ensemble, chains, spins = self.ensemble, self.ensemble.chains, self._spins
         sums: list[Any] = []
         for block in ensemble.draws(self.betas, self.moves, self.batches.length, keep=True, measure=True):
             ensemble.device.add_spin_sums(block.states, self.betas[-1], self._anchors, spins.sums, spins.extras)

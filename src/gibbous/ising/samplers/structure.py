@@ -10,7 +10,7 @@ from scipy.sparse import csgraph
 from gibbous.ising.kernels.moves import Flips
 from gibbous.ising.target import Floats, Target, Words
 
-_MOST_FLIPS = 32
+_MOST_FLIPS, _FIRST_LOOK = 32, 1 << 15
 
 
 class Structure:
@@ -49,7 +49,12 @@ class Structure:
     @cached_property
     def unfrustrated(self) -> bool:
         """Whether one state satisfies every coupling."""
-        return _satisfiable(self.n, self.target.i, self.target.j, self.target.J)
+        target = self.target
+        if len(target.J) > _FIRST_LOOK:  # A part is nearly always enough to find frustration in.
+            i, j = target.i[:_FIRST_LOOK], target.j[:_FIRST_LOOK]
+            if not _satisfiable(int(j.max()) + 1, i, j, target.J[:_FIRST_LOOK]):
+                return False
+        return _satisfiable(self.n, target.i, target.j, target.J)
 
     @cached_property
     def ferromagnetic(self) -> bool:

@@ -12,6 +12,7 @@ from gibbous.stats.chains import TRUSTED_CHAINS, Summary, summarise
 
 NO_ANCHORS = np.empty(0, np.uint32)
 
+_UP, _DOWN = 1, 2
 _MOST_SUMS = 1 << 26  # in all batches together
 _SITES_AT_ONCE = 1 << 17  # divided by pools × batches
 
@@ -31,44 +32,57 @@ def pool_sizes(chains: int, pools: int) -> NDArray[np.int64]:
 
 @dataclass(frozen=True)
 class SpinSums:
-    """Sums over one batch, by site of the layout.
+    """Sums over a batch that is being taken, by site of the layout.
 
     Attributes:
         sums: By site and pool. With anchors, a second set of rows holds each mean times its anchor's spin, which
             turning a whole cluster over leaves unchanged.
         extras: By site: the sum of squares, and two counts that are above 0 if the spin was ever up, and ever down.
-        totals: The sum over pools, set when the batch closes.
     """
 
     sums: Floats
     extras: Floats
-    totals: Floats
 
     @classmethod
     def zeros(cls, sites: int, pools: int, anchored: bool) -> "SpinSums":
-        return cls(np.zeros((sites * (1 + anchored), pools)), np.zeros((sites, 3)), np.empty(0))
+        return cls(np.zeros((sites * (1 + anchored), pools)), np.zeros((sites, 3)))
 
-    def closed(self) -> "SpinSums":
-        """The finished batch. Large ones are kept in float32, whose rounding is below that of the terms."""
-        sums = self.sums.astype(np.float32) if self.sums.size > 1 << 16 else self.sums
-        return SpinSums(sums, self.extras, self.sums.sum(axis=1))  # type: ignore[arg-type]
+    def closed(self) -> "SpinBatch":
+        """The finished batch, which leaves this one empty. Large sums become float32, which the terms were."""
+        sums = self.sums.astype(np.float32 if self.sums.size > 1 << 16 else np.float64)
+        seen = np.where(self.extras[:, 1] > 0, _UP, 0) | np.where(self.extras[:, 2] > 0, _DOWN, 0)
+        batch = SpinBatch(sums, np.einsum("sp->s", self.sums), self.extras[:, 0].copy(), seen.astype(np.uint8))
+        self.sums[:] = self.extras[:] = 0
+        return batch
 
-    def __add__(self, other: "SpinSums") -> "SpinSums":
-        return SpinSums(self.sums + other.sums, self.extras + other.extras, self.totals + other.totals)
+
+@dataclass(frozen=True)
+class SpinBatch:
+    """Finished sums: by site and pool, over all pools, of squares, and whether each spin was ever up and ever down."""
+
+    sums: NDArray[np.floating]
+    totals: Floats
+    squares: Floats
+    seen: NDArray[np.uint8]
+
+    def __add__(self, other: "SpinBatch") -> "SpinBatch":
+        sums, totals = self.sums + other.sums, self.totals + other.totals
+        return SpinBatch(sums, totals, self.squares + other.squares, self.seen | other.seen)
 
 
 def summarise_spins(
-    target: Target, beta: float, batches: list[SpinSums], lengths: NDArray[np.int64], chains: int
+    target: Target, beta: float, batches: list[SpinBatch], lengths: NDArray[np.int64], chains: int
 ) -> Summary:
     """The free spins in the model's order, followed by the anchored ones if there are any."""
     rows, pools = batches[0].sums.shape
     sites, sizes, draws = len(target.free), pool_sizes(chains, pools), chains * lengths.sum()
     copies, site_of = rows // max(sites, 1), target.site_of[target.free]
-    extras, totals = np.zeros_like(batches[0].extras), np.zeros(rows)
+    squares, totals, seen = np.zeros(sites), np.zeros(rows), np.zeros(sites, np.uint8)
     for batch in batches:
-        extras += batch.extras
+        squares += batch.squares
+        seen |= batch.seen
         totals += batch.totals
-    variance = np.maximum(np.tile(extras[:, 0], copies) / draws - (totals / draws) ** 2, 0.0)
+    variance = np.maximum(np.tile(squares, copies) / draws - (totals / draws) ** 2, 0.0)
     rounding = np.empty(sites)
     rounding[site_of] = scales.conditional_rounding(target, beta)
     rounding = np.tile(rounding, copies)
@@ -79,6 +93,6 @@ def summarise_spins(
         means = np.stack([batch.sums[part] for batch in batches]) / np.outer(lengths, sizes)[:, None]
         parts.append(summarise(Batches(means, lengths, sizes, variance[part], rounding[part]), tests=rows))
     summary = Summary.joined(parts)
-    never_moved = np.tile((extras[:, 1] == 0) | (extras[:, 2] == 0), copies)
+    never_moved = np.tile(seen != _UP | _DOWN, copies)
     summary = replace(summary, tau=np.where(never_moved, np.inf, summary.tau))
     return summary[(site_of + sites * np.arange(copies)[:, None]).ravel()]
