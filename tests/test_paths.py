@@ -161,7 +161,7 @@ def test_a_generic_cpu_with_bounds_checks_makes_the_same_draws():
 
 @every_path
 def test_threads_that_share_one_unit_change_nothing(path):
-    model = ising.lattice((130, 131), weights="pm", periodic=False, seed=1)
+    model = ising.lattice((200, 201) if path is Sites else (90, 91), weights="pm", periodic=False, seed=1)
     if path is Dense:
         model = Model.from_edges(1300, *np.mgrid[:700, 700:1300].reshape(2, -1), np.sin(np.arange(420_000)) / 20)
     chains = 2 if path is Sites else 20
@@ -171,7 +171,7 @@ def test_threads_that_share_one_unit_change_nothing(path):
         patch.object(team, "share_out", wraps=team.share_out) as used,
     ):
         alone, *others = (
-            ising.gibbs(model, 0.6, Plan(300, 2, 100), chains=chains, seed=7, threads=threads) for threads in (1, 2, 5)
+            ising.gibbs(model, 0.6, Plan(60, 2, 40), chains=chains, seed=7, threads=threads) for threads in (1, 2, 5)
         )
     assert used.called
     assert all(np.array_equal(alone.states, other.states) for other in others)

@@ -212,7 +212,9 @@ def test_the_kept_states_are_the_chains_own_at_the_recorded_sweeps():
         64, -1, 8
     )
     assert np.array_equal(draws.states.reshape(64, kept, 8), every[:, burn_in + thin - 1 :: thin][:, :kept])
-    assert draws.ledger == ising.Ledger(8 * 64 * draws.sweeps, 8 * 64 * draws.sweeps // 4, 8 + 8 * 64)
+    unthinned = ising.sample(model, 0.3, method="gibbs", initial_states=start, seed=15).provenance.thin
+    assert thin > unthinned
+    assert draws.ledger == ising.Ledger(8 * 64 * draws.sweeps, 8 * 64 * draws.sweeps // unthinned, 8 + 8 * 64)
 
 
 def test_every_rung_is_billed():

@@ -2,12 +2,20 @@ import json
 
 import numpy as np
 import pytest
+from test_paths import forced, whole_weights
 from truths import energies_of, one_hot
 from typer.testing import CliRunner
 
 from gibbous import InputError, NotDistributional, ising
 from gibbous.cli import app
 from gibbous.ising import Model
+from gibbous.ising.kernels.crossing import cross
+from gibbous.ising.kernels.paths.bits import Bits
+from gibbous.ising.kernels.paths.dense import Dense
+from gibbous.ising.kernels.paths.lanes import Lanes
+from gibbous.ising.kernels.paths.sites import Sites
+from gibbous.ising.samplers.reduction import Reduction
+from gibbous.ising.target import Target
 
 WIDE = ising.sk(40, seed=1)
 
@@ -37,6 +45,70 @@ def test_annealing_finds_the_ground_state_but_does_not_call_it_optimal(model, cl
     assert "not proved optimal" in repr(found)
     with pytest.raises(NotDistributional, match="annealing"):
         found.marginals()
+
+
+@pytest.mark.usefixtures("without_elimination")
+@pytest.mark.parametrize(("path", "chains"), [(Lanes, 64), (Dense, 40), (Sites, 3), (Bits, 600)])
+def test_the_search_runs_on_every_path(path, chains):
+    model = whole_weights((7, 8), 3, field=1.0)
+    with forced(path):
+        found, again = (ising.solve(model, max_sweeps=3000, chains=chains, seed=1, threads=k) for k in (1, 2))
+    assert found.best()[1] == ising.exact(model, 1.0).ground_energy()
+    assert found.energies.tolist() == energies_of(model, found.states).tolist()
+    assert np.array_equal(found.states, again.states)
+
+
+@pytest.mark.usefixtures("without_elimination")
+def test_small_weights_beside_huge_ones_are_not_rounded_away():
+    glass = ising.lattice((6, 6), weights="gaussian", seed=2)
+    # Two pinned spins pull every other one with 10⁹ each way.
+    i, j = np.concatenate((glass.i, np.tile(np.arange(36), 2))), np.concatenate((glass.j, np.repeat([36, 37], 36)))
+    model = Model.from_edges(38, i, j, np.append(glass.J, np.full(72, 1e9)), [0] * 36 + [1e12, -1e12])
+    state = ising.solve(model, max_sweeps=20_000, seed=1).best()[0]
+    assert glass.energy(state[:36]) == pytest.approx(ising.exact(glass, 1.0).ground_energy())
+
+
+def thin_model(seed, field):
+    rng = np.random.default_rng(seed)
+    i, step = rng.integers(0, 300, 380), rng.integers(1, 300, 380)
+    return Model.from_edges(300, i, (i + step) % 300, rng.normal(size=380), field * rng.normal(size=300), offset=2.0)
+
+
+@pytest.mark.parametrize(("seed", "field", "clamp"), [(1, 0.0, None), (2, 0.5, None), (3, 0.0, {0: 1, 5: -1, 9: 1})])
+def test_removing_weakly_tied_spins_keeps_every_energy(seed, field, clamp):
+    model = thin_model(seed, field)
+    reduction = Reduction(Target(model, clamp))
+    left = reduction.target.model
+    assert left.n < 150
+    assert ising.exact(left, 1.0).ground_energy() == pytest.approx(ising.exact(model, 1.0, clamp=clamp).ground_energy())
+    states = np.random.default_rng(0).choice(np.int8([-1, 1]), (20, left.n))
+    assert energies_of(model, reduction.widen(states)) == pytest.approx(energies_of(left, states))
+    assert np.array_equal(reduction.narrow(reduction.widen(states)), states)
+
+
+@pytest.mark.usefixtures("without_elimination")
+def test_a_reduced_search_stops_at_its_target_and_keeps_clamps_and_starts():
+    model, clamp = thin_model(4, 0.3), {7: 1, 8: -1}
+    state, energy = ising.exact(model, 1.0, clamp=clamp).ground_state()
+    found = ising.solve(model, target=energy, clamp=clamp, max_sweeps=10**6, seed=1)
+    assert (found.best()[1], found.sweeps < 10**4) == (pytest.approx(energy), True)
+    assert (found.states[:, [7, 8]] == [1, -1]).all()
+    assert ising.solve(model, initial_states=state, clamp=clamp, max_sweeps=0).best()[1] == pytest.approx(energy)
+
+
+def test_crossing_takes_the_better_side_of_every_piece():
+    # Each of the two states has one wrong stretch, and a clamped spin says which way is right.
+    target = Target(ising.ring(40), {0: 1})
+    spins, donor = np.ones((2, 40), np.int8)
+    spins[5:12] = donor[20:31] = -1
+    spins, words = spins[target.layout.order], (donor > 0)[target.layout.order].astype(np.uint32)[None] << 3
+    assert cross(target.layout, spins, words, np.array([3])) == 4
+    assert (spins == 1).all()
+
+
+def test_an_unreachable_target_still_ends_in_a_proof():
+    found = ising.solve(ising.lattice((8, 8), weights="pm", seed=1), target=-1e6, time_limit=1e9)
+    assert found.provenance.proved
 
 
 def test_cheap_elimination_gives_a_proof():

@@ -10,14 +10,14 @@ from gibbous.runs.budget import Listener, Progress
 
 
 def _announce_compiling() -> None:
-    clock.on_pause.remove(_announce_compiling)
+    clock.on_compile.remove(_announce_compiling)
     print("Compiling the kernels for this machine, which takes some seconds and is done once.", file=sys.stderr)
 
 
 @contextmanager
 def shown() -> Iterator[Listener]:
     """A listener for a run. It also repeats a Ctrl-C, which Python drops if it lands in a callback of the compiler."""
-    clock.on_pause[:] = [_announce_compiling]
+    clock.on_compile[:] = [_announce_compiling]
     pressed, before = [], signal.getsignal(signal.SIGINT)
 
     def interrupt(*_: object) -> None:

@@ -13,7 +13,7 @@ from gibbous.ising.model import Model
 
 Clamp = Mapping[Hashable, int]
 Floats = NDArray[np.float64]
-Integers = NDArray[np.integer]
+Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,8 @@ def condition(model: Model, clamp: Clamp | None) -> Conditioned:
             raise InputError(f"clamp[{label!r}] is {value!r}; it must be ±1 or 0/1")
         held[model.index(label)] = 1 if value == 1 else -1
     if not clamp:
-        return Conditioned(model, held, np.arange(model.n), np.ones(len(model.J), np.bool_), model.i, model.j)
+        ends = model.i.astype(np.int64), model.j.astype(np.int64)
+        return Conditioned(model, held, np.arange(model.n), np.ones(len(model.J), np.bool_), *ends)
     is_free = held == 0
     number = np.cumsum(is_free) - 1
     inner = is_free[model.i] & is_free[model.j]

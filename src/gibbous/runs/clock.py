@@ -1,13 +1,14 @@
-"""The clock of time limits. It stands still while a kernel is compiled, so a first run gets as far as later ones."""
+"""The clock of time limits. It stops while a kernel is compiled or loaded, so a first run gets as far as later ones."""
 
 import time
 from collections.abc import Callable
+from threading import Lock
 
-on_pause: list[Callable[[], None]] = []
+on_compile: list[Callable[[], None]] = []
 """Called whenever compiling begins."""
 
-_began: list[float] = []  # Compilations nest. Numba's lock keeps those of other threads apart.
-_paused_s = 0.0
+_began: list[float] = []  # Pauses nest, and those of several threads overlap.
+_paused_s, _lock = 0.0, Lock()
 
 
 def now() -> float:
@@ -15,14 +16,18 @@ def now() -> float:
     return min([time.monotonic(), *_began[:1]]) - _paused_s
 
 
+def announce_compiling() -> None:
+    for notify in tuple(on_compile):
+        notify()
+
+
 def pause() -> None:
     _began.append(time.monotonic())
-    for notify in on_pause:
-        notify()
 
 
 def resume() -> None:
     global _paused_s
-    began = _began.pop()
-    if not _began:
-        _paused_s += time.monotonic() - began
+    with _lock:
+        began = _began.pop()
+        if not _began:
+            _paused_s += time.monotonic() - began

@@ -36,7 +36,7 @@ class Cpu:
     def __init__(self, layout: Layout, path: Path, chains: int, key: int, threads: int) -> None:
         self.layout, self.path, self.chains, self.key, self.threads = layout, path, chains, np.uint64(key), threads
         self._bundle = max(path.chains, LANES)  # Threads may not share a word.
-        self._sweep_ns = (_CALL_NS + path.sweep_ns) * -(-chains // path.chains)
+        self._sweep_ns: float = (_CALL_NS + path.sweep_ns) * -(-chains // path.chains)
         self._scratch: dict[int, Scratch] = {}
 
     @property
@@ -47,7 +47,8 @@ class Cpu:
 
     def load(self, words: NDArray[np.uint32]) -> None:
         """Start from these states."""
-        self._words = np.concatenate((words, np.zeros((*words.shape[:2], 1), np.uint32)), axis=2)
+        self._words = np.zeros((*words.shape[:2], words.shape[2] + 1), np.uint32)
+        self._words[:, :, :-1] = words
 
     def words(self) -> NDArray[np.uint32]:
         """The present states."""
@@ -67,7 +68,7 @@ class Cpu:
     def sweeps_in_a_piece(self, moves: Moves) -> float:
         """How many sweeps take about a tenth of a second. It never depends on the threads."""
         groups, rungs, sites = self._words.shape
-        clusters_ns = moves.clusters * _CLUSTER_NS * groups * sites / (moves.sweeps * moves.rounds)
+        clusters_ns = moves.clusters * _CLUSTER_NS * groups * sites / max(moves.sweeps * moves.rounds, 1)
         return _PIECE_NS / (rungs * (self._sweep_ns + clusters_ns))
 
     def draw(

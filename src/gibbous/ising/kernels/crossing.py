@@ -13,7 +13,7 @@ from gibbous.ising.kernels.layout import Layout, entries_of
 from gibbous.ising.kernels.moves import LANES
 from gibbous.runs.kernels.jit import inlined, kernel
 
-_SEEN = 2
+_SEEN, _CLAMPED = 2, 4  # A site's side is otherwise 1 where the two states differ, and 0 where they agree.
 
 
 @inlined
@@ -38,16 +38,20 @@ def _grow(layout: Layout, spins: Any, side: Any, root: int, piece: Any) -> tuple
 def cross(layout: Layout, spins: NDArray[np.int8], words: NDArray[np.uint32], donors: NDArray[np.int64]) -> float:
     """Take into ±1 `spins` each piece of the `donors` in words (groups, sites) that does no harm. Return the gain."""
     free, gain = np.int64(layout.colours[-1]), 0.0
-    side, piece = np.empty(len(spins), np.uint8), np.empty(len(spins) + 1, np.uint32)
+    side, piece = np.full(len(spins), _CLAMPED, np.uint8), np.empty(len(spins) + 1, np.uint32)
     for chain in donors:
         theirs, lane = words[chain // LANES], chain % LANES
-        for site in range(len(spins)):
-            side[site] = (np.int64(theirs[site]) >> lane ^ (spins[site] > 0)) & 1 if site < free else 4
-        for root in range(free):
-            if side[root] < _SEEN:
-                size, reversed_ = _grow(layout, spins, side, root, piece)
-                if reversed_ >= 0:
-                    gain += 2 * reversed_
-                    for k in range(size):
+        different = 0
+        for site in range(free):
+            side[site] = (np.int64(theirs[site]) >> lane ^ (spins[site] > 0)) & 1
+            different += side[site]
+        # Turning a piece moves the borders of those on the other side, so the smaller side goes first.
+        first = np.int64(2 * different <= free)
+        for turn in (first, 1 - first):
+            for root in range(free):
+                if side[root] == turn:
+                    size, reversed_ = _grow(layout, spins, side, root, piece)
+                    gain += 2 * max(reversed_, 0.0)
+                    for k in range(size if reversed_ >= 0 else 0):
                         spins[piece[k]] = -spins[piece[k]]
     return gain

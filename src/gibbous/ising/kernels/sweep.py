@@ -19,7 +19,7 @@ def prepare_rungs(path: Path, betas: NDArray[np.float64], constants: NDArray[np.
 
 @lean_kernel
 def update_runs(
-    path: Path, layout: Layout, scratch: Scratch, first: int, last: int, beta: float, constants: Any, noise: Any
+    path: Path, layout: Layout, scratch: Scratch, first: Any, last: int, beta: float, constants: Any, noise: Any
 ) -> None:
     keep_loops_rolled()
     update(path, layout, scratch, range(first, last), beta, constants, noise)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, Protocol
 
 import numpy as np
@@ -186,6 +187,7 @@ def limited_budget(
     time_limit: float | None, max_sweeps: int | None, listener: Listener | None, usual_s: float = TIME_LIMIT
 ) -> Budget:
     """A count of sweeps alone has no time limit, so that it repeats a run on a slower machine too."""
+    import_module("gibbous.ising.kernels.cpu")  # Like compiling, loading Numba is not the run's time.
     if time_limit is None:
         time_limit = usual_s if max_sweeps is None else math.inf
     most = math.inf if max_sweeps is None else checks.whole("max_sweeps", max_sweeps, 0)

@@ -56,8 +56,8 @@ def gibbs(
 ) -> SampleSet:
     """Run independent heat-bath chains by `plan`, and keep every draw.
 
-    One seed gives the same draws for any number of threads and on any CPU, and more chains leave the first ones as
-    they were. The estimates raise `NotConverged` if the plan proves too short.
+    One seed gives the same draws for any number of threads and on any CPU. The estimates raise `NotConverged` if
+    the plan proves too short.
 
     Args:
         chains: 64, or one for each of several `initial_states`.

@@ -1,6 +1,7 @@
 """Running sums of the free spins' conditional means, tanh(−β × local field), which scatter less than the spins."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,7 +61,7 @@ class SpinSums:
 class SpinBatch:
     """Finished sums: by site and pool, over all pools, of squares, and whether each spin was ever up and ever down."""
 
-    sums: NDArray[np.floating]
+    sums: NDArray[Any]
     totals: Floats
     squares: Floats
     seen: NDArray[np.uint8]

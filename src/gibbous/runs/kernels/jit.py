@@ -14,7 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _INLINED = {"forceinline": True, "error_model": "numpy", "_nrt": False}
 
 
-class _StopClockToCompile(event.Listener):  # type: ignore[misc]
+class _StopClock(event.Listener):  # type: ignore[misc]
     def on_start(self, _: Any) -> None:
         clock.pause()
 
@@ -22,7 +22,16 @@ class _StopClockToCompile(event.Listener):  # type: ignore[misc]
         clock.resume()
 
 
-event.register("numba:compile", _StopClockToCompile())
+class _Announce(event.Listener):  # type: ignore[misc]
+    def on_start(self, _: Any) -> None:
+        clock.announce_compiling()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compiler_lock", _StopClock())
+event.register("numba:compile", _Announce())
 
 
 def kernel(function: Function) -> Function:

@@ -84,6 +84,7 @@ def launch(kernel: Any, blocks: int | tuple[int, int], *arguments: Any) -> None:
     """Start a kernel without waiting for it."""
     first = not (SIMULATED or kernel.overloads)
     if first:
+        clock.announce_compiling()
         clock.pause()
     try:
         with warnings.catch_warnings(action="ignore"):  # Numba warns of every small grid.

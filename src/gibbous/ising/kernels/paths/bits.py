@@ -74,7 +74,7 @@ class Bits(NamedTuple):
 
     @property
     def sweep_ns(self) -> float:
-        return len(self.kind) * (15.0 + 8 * self.slots.shape[1] + 10 * self.fields.shape[1])
+        return float(len(self.kind) * (20 + 8 * self.slots.shape[1] + 10 * self.fields.shape[1]))
 
     def blank_spins(self, sites: int) -> NDArray[np.uint32]:
         return aligned((sites + 1, GROUPS), np.uint32)

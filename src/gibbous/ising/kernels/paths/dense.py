@@ -55,8 +55,8 @@ class Dense(NamedTuple):
         starts, sites = np.concatenate(([0], np.cumsum(counts))).astype(np.uint32), len(layout.h)
         tables, errors = aligned((int(starts[-1]), 32), np.uint8), np.empty(len(exponent))
         base, shift = np.empty((2, len(exponent)), np.int32)
-        steps, scales = np.zeros(sites + 16), np.ldexp(1.0, -exponent)
-        _fill_tables(layout, scales, starts, first_quads, steps, tables, base, shift, errors)
+        steps, factors = np.zeros(sites + 16), np.ldexp(1.0, -exponent)
+        _fill_tables(layout, factors, starts, first_quads, steps, tables, base, shift, errors)
         runs, scales = runs_of(layout.colours), Scales.of(exponent, errors)
         return cls(LANES, runs, scales, np.uint64(sites), starts, first_quads, tables, base, shift)
 
@@ -76,7 +76,7 @@ def cost_ns(sites: int, tables: int) -> float:
     return 35.0 * sites + 1.2 * tables
 
 
-def spans(layout: Layout) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
+def spans(layout: Layout) -> tuple[NDArray[np.uint32], NDArray[Any]]:
     """For each free site, the first quad with a neighbour, and an even count of quads that reaches the last."""
     starts = layout.starts[: layout.colours[-1] + 1]
     quads, coupled = layout.neighbour[: starts[-1]] >> 2, np.diff(starts) > 0
@@ -151,7 +151,7 @@ def _narrow_field(path: Dense, spins: NDArray[np.int16], row: Any) -> Vector:
     quad, mine, zero = np.uint64(path.first_quads[row]), entries_of(path.starts, row), splat(np.uint16(0), 16)
     for first in range(mine.start, mine.stop, _QUADS_AT_ONCE):
         sums = zero, zero, zero, zero
-        for table in range(first, min(first + _QUADS_AT_ONCE, mine.stop), _TWO):
+        for table in range(first, first + np.minimum(_QUADS_AT_ONCE, mine.stop - first), _TWO):
             prefetch(path.tables, table * WIDTH + _AHEAD)
             sums = _look_up(path, spins, table + ONE, quad + ONE, _look_up(path, spins, table, quad, sums))
             quad += _TWO

@@ -70,7 +70,7 @@ class Sites(NamedTuple):
 
 
 @inlined
-def _list_sources(layout: Layout, first: int, last: int, slab_from: Any, sources: Any) -> tuple[int, int]:
+def _list_sources(layout: Layout, first: Any, last: Any, slab_from: Any, sources: Any) -> tuple[int, int]:
     """Note where a row's loads would start, as far as they fit. Return their count, or −1, and its top degree."""
     count = depth = 0
     for site in range(first, last):
