@@ -69,7 +69,7 @@ class Cpu:
         """How many sweeps take about a tenth of a second. It never depends on the threads."""
         groups, rungs, sites = self._words.shape
         clusters_ns = moves.clusters * _CLUSTER_NS * groups * sites / max(moves.sweeps * moves.rounds, 1)
-        return _PIECE_NS / (rungs * (self._sweep_ns + clusters_ns))
+        return float(_PIECE_NS / (rungs * (self._sweep_ns + clusters_ns)))
 
     def draw(
         self, betas: NDArray[np.float64], moves: Moves, clock: int, draws: int, keep: bool, measure: bool

@@ -13,7 +13,7 @@ from gibbous.ising.model import Model
 from gibbous.ising.samples.rows import Spins
 from gibbous.ising.target import Floats, Target
 
-Integers = NDArray[np.int64]
+Integers = NDArray[np.integer]
 
 _WORTHWHILE = 0.02  # the least share of the spins that a round removes
 _FEWEST_SPINS = 64
@@ -33,6 +33,8 @@ class Reduction:
 
     def __init__(self, whole: Target) -> None:
         self._whole, self.target, self._rounds = whole, whole, list[_Round]()
+        i: Integers
+        j: Integers
         i, j, J, h, offset = whole.i, whole.j, whole.J, whole.pull, whole.constant
         while len(h) > _FEWEST_SPINS and _WORTHWHILE * len(h) <= (gone := _removable(i, j, h)).sum() < len(h):
             removed, model = _without(gone, i, j, J, h, offset)

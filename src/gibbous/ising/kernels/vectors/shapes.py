@@ -70,8 +70,8 @@ def pick_bytes(_: Any, table: Any, indices: Any) -> tuple[Any, Build]:
         sixteen, lanes = values
         if "+avx2" in context.codegen().magic_tuple()[2]:
             kind = ir.FunctionType(lanes.type, [lanes.type] * 2)
-            shuffle = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pshuf.b")
-            return builder.call(shuffle, [shuffle(builder, sixteen, sixteen, 2 * list(range(16))), lanes])
+            pshufb = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pshuf.b")
+            return builder.call(pshufb, [shuffle(builder, sixteen, sixteen, 2 * list(range(16))), lanes])
         halves = []
         for first in (0, 16):  # LLVM knows this pattern, and uses what table look-up the CPU has.
             half = ir.Constant(sixteen.type, ir.Undefined)
