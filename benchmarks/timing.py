@@ -25,9 +25,9 @@ class _Contender:
     """Its rate leaves out the set-up, which is the time of a call with one sweep."""
 
     def __init__(self, run, seconds):
-        self.run, self.sweeps, self.best_s = run, 4, float("inf")
+        self.run, self.sweeps = run, 32
         self.first_updates, self.set_up_s = min((timed(run, 1) for _ in range(2)), key=lambda pair: pair[1])
-        wanted = max(seconds, self.set_up_s)
+        wanted = max(seconds, 1.5 * self.set_up_s)
         while (took := self._time()) < wanted / 2:
             self.sweeps = int(self.sweeps * min(32, wanted / max(took, 1e-6)))
         self.best_s = took
