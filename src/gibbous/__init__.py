@@ -15,7 +15,7 @@ from gibbous.errors import (
 )
 
 if TYPE_CHECKING:
-    from gibbous import ising
+    from gibbous import events, ising
     from gibbous.stats import Estimate
 
 __all__ = [
@@ -28,14 +28,15 @@ __all__ = [
     "NotDistributional",
     "Refused",
     "TooLarge",
+    "events",
     "ising",
 ]
 
 
 def __getattr__(name: str) -> Any:
     """Load the numerical parts on first use, which keeps `gibbous --help` quick."""
-    if name == "ising":
-        return import_module("gibbous.ising")
+    if name in ("ising", "events"):
+        return import_module(f"gibbous.{name}")
     if name == "Estimate":
         return import_module("gibbous.stats").Estimate
     raise AttributeError(f"module 'gibbous' has no attribute {name!r}")

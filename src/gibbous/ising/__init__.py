@@ -1,6 +1,7 @@
 """Ising, QUBO and Boltzmann models: reading, sampling and what the samples can claim."""
 
 from gibbous.ising.certificate import Certificate, Finding, certify
+from gibbous.ising.chip import clockless
 from gibbous.ising.elimination import Exact, exact
 from gibbous.ising.formats import read, write
 from gibbous.ising.generators import lattice, ring, sk, z1_grid
@@ -33,6 +34,7 @@ __all__ = [
     "Scan",
     "Stepper",
     "certify",
+    "clockless",
     "enumerate_states",
     "exact",
     "from_chains",

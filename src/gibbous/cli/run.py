@@ -1,0 +1,163 @@
+"""`gibbous run`: replications of an event model, or one long run of it."""
+
+import ast
+import runpy
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from gibbous.cli import options, output, progress
+from gibbous.errors import InputError, Refused
+
+if TYPE_CHECKING:
+    from gibbous.events import LongRun, Program, Replications
+
+Target = Annotated[str, Argument(metavar="FILE:NAME", help="A Python file, and the events.Program in it.")]
+Shots = Annotated[int | None, Option(help="How many shots to run (100) or, with --precision, the most.")]
+Param = Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Replace a parameter's default. Repeatable.")]
+Versus = Annotated[
+    list[str] | None, Option(metavar="NAME=VALUE", help="Compare, shot by shot, with this change. Repeatable.")
+]
+Precision = Annotated[float | None, Option(help="Go on until every standard error is below this.")]
+Relative = Annotated[bool, Option("--relative", help="The precision is a share of each value.")]
+Long = Annotated[bool, Option("--long", help="Steady-state means from one long shot, without its warm-up.")]
+Through = Annotated[int | None, Option(help="The last tick of a shot, in place of the program's.")]
+TimeLimit = Annotated[float | None, Option(help="Seconds; 60 unless the length of the run is given.")]
+Survivors = Annotated[bool, Option("--survivors", help="Average the shots that did not fail, which may be biased.")]
+
+SHOWN_FAILURES = 20
+
+
+def run(
+    target: Target,
+    shots: Shots = None,
+    param: Param = None,
+    versus: Versus = None,
+    precision: Precision = None,
+    relative: Relative = False,
+    long: Long = False,
+    through: Through = None,
+    survivors: Survivors = False,
+    time_limit: TimeLimit = None,
+    seed: options.Seed = None,
+    threads: options.Threads = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run an event model many times, and estimate its measures.
+
+    FILE is run as Python code. If a shot fails, the command refuses and says which.
+    """
+    from dataclasses import replace
+
+    from gibbous import events
+
+    if long and (shots is not None or versus or survivors or threads is not None):
+        raise InputError("--long runs one shot, so it takes no --shots, --versus, --survivors or --threads")
+    result: LongRun | Replications
+    # What the model prints must not mix with the results.
+    with redirect_stdout(sys.stderr), progress.shown() as listener:
+        program = _load(target)
+        common: dict[str, Any] = {"precision": precision, "relative": relative, "time_limit": time_limit, "seed": seed}
+        common |= {"params": _settings("--param", param, program), "progress": listener}
+        if long:
+            result = events.long_run(program, through, **common)
+        else:
+            program = program if through is None else replace(program, through=through)
+            changes = _settings("--versus", versus, program) or None
+            result = events.replicate(program, shots, versus=changes, threads=threads, **common)
+    facts, rows = _facts(result)
+    try:
+        tables = _tables(result.survivors() if survivors and isinstance(result, events.Replications) else result)
+    except Refused as refusal:
+        refusal.figures.update(facts)
+        if not as_json:
+            output.print_rows(rows)
+        raise
+    if as_json:
+        output.print_json(facts | tables)
+        return
+    for title, estimates in tables.items():
+        rows += [[], [title.capitalize()]] if len(tables) > 1 else [[]]
+        rows += [output.estimate_row(name, estimate) for name, estimate in estimates.items()]
+    output.print_rows(rows)
+
+
+def _load(target: str) -> "Program":
+    from gibbous.events import Program
+
+    file, _, name = target.rpartition(":")
+    if not name.isidentifier() or not file:
+        file, name = target, ""
+    if not Path(file).is_file():
+        raise InputError(f"there is no file {file}; give FILE:NAME, such as examples/mm1.py:plain")
+    sys.path.insert(0, str(Path(file).resolve().parent))  # It may import its neighbours, as a script can.
+    try:
+        names = runpy.run_path(file, run_name="gibbous_model")
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{file} raised {type(error).__name__}: {error}") from error
+    programs = {key: value for key, value in names.items() if isinstance(value, Program)}
+    if not name and len(programs) == 1:
+        return programs.popitem()[1]
+    if name not in programs:
+        problem = f"has no events.Program named {name}" if name else "needs :NAME after it"
+        raise InputError(f"{file} {problem}; its programs are {', '.join(programs) or 'none'}")
+    return programs[name]
+
+
+def _settings(option: str, pairs: list[str] | None, program: "Program") -> dict[str, Any]:
+    """Each value is read as a Python literal, unless the parameter's default is text."""
+    settings: dict[str, Any] = {}
+    for pair in pairs or ():
+        name, equals, text = (part.strip() for part in pair.partition("="))
+        if not equals or name in settings:
+            raise InputError(f"{option} is {pair!r}; it must be NAME=VALUE, once for each name")
+        default = program.params.get(name, "")
+        spelled = text.capitalize() if text.lower() in ("true", "false", "none") else text
+        try:
+            value = text if isinstance(default, str) else ast.literal_eval(spelled)
+        except (ValueError, SyntaxError, TypeError):
+            value = text
+        if isinstance(value, str | tuple) and isinstance(default, int | float):
+            raise InputError(f"{option} {name} is {text!r}; it must be a value like its default, {default!r}")
+        settings[name] = value
+    return settings
+
+
+def _tables(result: "LongRun | Replications") -> dict[str, dict[str, Any]]:
+    from gibbous.events import LongRun
+
+    if isinstance(result, LongRun) or result.baseline is None:
+        return {"estimates": dict(result)}
+    return {"estimates": dict(result.baseline), "versus": dict(result.scenario), "difference": dict(result)}
+
+
+def _facts(result: "LongRun | Replications") -> tuple[dict[str, Any], list[list[str]]]:
+    """What was run, for JSON and as rows of text."""
+    from gibbous.events import LongRun
+
+    job = result.job if isinstance(result, LongRun) or result.baseline is None else result.baseline.job
+    facts = {"program": job.name, "seed": job.seed, "params": _shown(job.params), "precise": result.precise}
+    rows = [["Program", job.name + "".join(f", {name}={value!r}" for name, value in job.params.items())]]
+    if isinstance(result, LongRun):
+        facts |= {"through": result.through, "warm_up_ticks": result.warm_up_ticks}
+        rows.append(["Run", f"{result.through:,} ticks, seed {job.seed}"])
+        rows.append(["Warm-up", f"{result.warm_up_ticks:,} ticks"])
+    else:
+        if result.baseline is not None:
+            facts["versus_params"] = ours = _shown(result.job.params)
+            rows.append(["Versus", ", ".join(f"{k}={v!r}" for k, v in ours.items() if v != _shown(job.params)[k])])
+        failures = [failure._asdict() for failure in result.failures[:SHOWN_FAILURES]]
+        facts |= {"shots": result.shots, "failed": len(result.failures), "failures": failures}
+        rows.append(["Run", f"{result.shots:,} shots, {len(result.failures):,} failed, seed {job.seed}"])
+        rows += [["Failed", f"shot {shot}: {message}"] for shot, message in result.failures[:3]]
+    if result.precise is False:
+        rows.append(["Precision", "the run ended before it was reached"])
+    return facts, rows
+
+
+def _shown(params: Any) -> dict[str, Any]:
+    simple = (type(None), bool, int, float, str)
+    return {str(name): value if type(value) in simple else repr(value) for name, value in params.items()}

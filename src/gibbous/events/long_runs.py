@@ -1,0 +1,127 @@
+"""Steady-state means from one long shot."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gibbous.errors import InputError, NotConverged
+from gibbous.events.event import LAST_TICK
+from gibbous.events.job import Job
+from gibbous.events.machine import Machine
+from gibbous.events.precision import Precision, Wanted
+from gibbous.events.program import Params, Program, Reading
+from gibbous.events.replications import UnknownMeasure
+from gibbous.runs import clock, numbered
+from gibbous.runs.arguments import instance, positive, whole
+from gibbous.runs.budget import Listener, Progress
+from gibbous.stats import Estimate, steady_state
+
+WINDOWS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class LongRun(Mapping[str, Estimate]):
+    """The steady-state mean of each measure, by name.
+
+    Attributes:
+        warm_up_ticks: The beginning that was left out.
+        through: The last tick. With the job's seed, it repeats the run.
+        precise: Whether the precision was reached, or None if none was asked for.
+    """
+
+    job: Job
+    means: dict[str, Estimate]
+    warm_up_ticks: int
+    through: int
+    precise: bool | None = None
+
+    def __getitem__(self, name: str) -> Estimate:
+        if name not in self.means:
+            raise UnknownMeasure(f"there is no measure {name!r}; there are {list(self)}")
+        return self.means[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.means)
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+
+def long_run(
+    program: Program,
+    through: int | None = None,
+    *,
+    params: Params | None = None,
+    precision: Wanted = None,
+    relative: bool = False,
+    time_limit: float | None = None,
+    seed: int | None = None,
+    progress: Listener | None = None,
+) -> LongRun:
+    """Estimate means over time (`Level`) and per item (`Tally`) from one shot, leaving out a measured warm-up.
+
+    Args:
+        through: The last tick. If left out, the run starts with the program's and doubles until it can answer.
+        precision, relative: As for `replicate`. They cannot be combined with `through`.
+        time_limit: Seconds; 60 unless `through` is given.
+
+    Raises:
+        NotConverged: The run is too short, or has no steady state.
+    """
+    goal, job = Precision(precision, relative), instance("program", program, Program).job(seed=seed, params=params)
+    if through is not None and goal.is_set:
+        raise InputError("both through and precision say where the run stops; give one of them")
+    if through is None and program.through is None:
+        raise InputError("a long run needs a length to begin with; give through here or in the program")
+    end = max(program.through or 0, WINDOWS) if through is None else whole("through", through, WINDOWS, LAST_TICK)
+    seconds = positive("time_limit", time_limit) if time_limit is not None else math.inf if through else 60.0
+    machine = program.machine(job)
+    deadline, readings = clock.now() + seconds, [program.read(machine, running=True)]
+    last: LongRun | NotConverged = NotConverged(f"the run did not reach tick {end:,} in {seconds:g} s")
+    while end <= LAST_TICK and _extend(program, machine, readings, end, deadline, progress):
+        # The first length that passes tends to be one without a long excursion, so a longer one gives the answer.
+        settled = isinstance(last, LongRun)
+        try:
+            last = _judged(job, readings, end)
+            last = replace(last, precise=goal.effort(last) <= 1 if goal.is_set else None)
+        except NotConverged as refusal:
+            last = refusal
+        if through is not None or (settled and isinstance(last, LongRun) and last.precise is not False):
+            break
+        readings, end = readings[::2], 2 * end
+    if isinstance(last, NotConverged):
+        raise last
+    return last
+
+
+def _extend(
+    program: Program, machine: Machine, readings: list[Reading], end: int, deadline: float, progress: Listener | None
+) -> bool:
+    """Read the measures at the end of each window up to `end`. Returns False if time ran out."""
+
+    def advance(steps: int) -> int:
+        return machine.advance(end * len(readings) // WINDOWS, steps)
+
+    while len(readings) <= WINDOWS:
+        if progress:
+            progress(Progress(f"running to tick {end:,}", machine.committed, len(readings) / WINDOWS))
+        if not numbered.in_steps(advance, lambda: clock.now() > deadline):
+            return False
+        readings.append(program.read(machine, running=True))
+    if not machine.pending():
+        raise NotConverged(f"no event is pending at tick {end:,}, so the model has no steady state; use replicate")
+    return True
+
+
+def _judged(job: Job, readings: list[Reading], end: int) -> LongRun:
+    if any(reading.keys() != readings[0].keys() for reading in readings):
+        raise InputError("the measures' names change during the run; give every measure from the start")
+    series = {name: np.diff([reading[name] for reading in readings], axis=0).T for name in readings[0]}
+    for name, (_, counts) in series.items():
+        if (counts < 0).any():
+            raise InputError(f"the count of {name} fell; a long run needs sums that are never reset")
+    cut = max(steady_state.warm_up(*windows) for windows in series.values())
+    means = {name: steady_state.mean(name, *windows[:, cut:]) for name, windows in series.items()}
+    return LongRun(job, means, end * cut // WINDOWS, end)

@@ -1,0 +1,220 @@
+"""Many shots of a program, and the estimates that they give."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gibbous.errors import InputError, Refused
+from gibbous.events.compiling import Compiled
+from gibbous.events.event import Diverged
+from gibbous.events.job import Job
+from gibbous.events.precision import Precision, Wanted
+from gibbous.events.program import Params, Program, Reading
+from gibbous.runs import clock, numbered, seeds
+from gibbous.runs.arguments import instance, positive, whole
+from gibbous.runs.budget import Listener, Progress
+from gibbous.runs.workers import MAX_THREADS, available_cores
+from gibbous.stats import Estimate
+from gibbous.stats import shots as stats
+from gibbous.stats.batches import Floats
+
+FIRST_SHOTS, MOST_SHOTS = 100, 1_000_000
+"""A run to a precision takes at least and at most this many, unless `shots` is given."""
+
+
+class Failure(NamedTuple):
+    """A shot that gave no measures. `program.machine(job, shot)` runs it again."""
+
+    shot: int
+    message: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Replications(Mapping[str, Estimate]):
+    """The mean of each measure, by name. It refuses while any shot has failed, or if there are under 30.
+
+    Attributes:
+        job: Its `shots` is how many were run. With its seed, that repeats the run.
+        outcomes: The reading or the failure of each shot.
+        baseline: For a comparison, the scenario that is subtracted shot by shot.
+        precise: Whether the precision was reached, or None if none was asked for.
+    """
+
+    job: Job
+    outcomes: tuple[Reading | Failure, ...]
+    baseline: "Replications | None" = None
+    precise: bool | None = None
+
+    @property
+    def shots(self) -> int:
+        return len(self.outcomes)
+
+    @property
+    def scenario(self) -> "Replications":
+        """The same shots, with no baseline subtracted."""
+        return replace(self, baseline=None, precise=None)
+
+    @cached_property
+    def failures(self) -> tuple[Failure, ...]:
+        """The shots that failed, here or in the baseline."""
+        own = {outcome.shot: outcome for outcome in self.outcomes if isinstance(outcome, Failure)}
+        return tuple(
+            sorted(({f.shot: f for f in self.baseline.failures} | own if self.baseline is not None else own).values())
+        )
+
+    def survivors(self) -> "Replications":
+        """Without the failed shots. These estimates hold only for shots that do not fail, which may be a biased lot."""
+        failed = {failure.shot for failure in self.failures}
+
+        def without(part: Replications) -> Replications:
+            return Replications(part.job, tuple(o for k, o in enumerate(part.outcomes) if k not in failed))
+
+        return replace(without(self), baseline=None if self.baseline is None else without(self.baseline))
+
+    def per_shot(self, name: str) -> Floats:
+        """One measure in each shot, with no baseline subtracted. NaN where a shot failed or had no items."""
+        totals, counts = self._columns(name)
+        return np.asarray(np.divide(totals, counts, out=np.full(self.shots, np.nan), where=counts > 0))
+
+    def _columns(self, name: str) -> tuple[Floats, Floats]:
+        if name not in self:
+            raise UnknownMeasure(f"there is no measure {name!r}; there are {list(self)}")
+        pairs = [(math.nan, 0.0) if isinstance(outcome, Failure) else outcome[name] for outcome in self.outcomes]
+        totals, counts = np.array(pairs).T
+        return totals, counts
+
+    def estimates(self) -> dict[str, Estimate]:
+        """Every estimate, or the refusal of one."""
+        return {name: self[name] for name in self}
+
+    def _require_no_failure(self) -> None:
+        if self.failures:
+            raise Refused(
+                f"{len(self.failures):,} of {self.shots:,} shots failed, and a mean of the others could be biased. "
+                f"The first was shot {self.failures[0].shot}: {self.failures[0].message}",
+                failed=len(self.failures),
+                shots=self.shots,
+            )
+
+    def __getitem__(self, name: str) -> Estimate:
+        self._require_no_failure()
+        if self.baseline is None:
+            return stats.mean(name, *self._columns(name))
+        return stats.difference(name, self.baseline._columns(name), self._columns(name))
+
+    def __contains__(self, name: object) -> bool:
+        return name in list(self)
+
+    def __iter__(self) -> Iterator[str]:
+        for outcome in self.outcomes:
+            if not isinstance(outcome, Failure):
+                return iter(outcome)
+        self._require_no_failure()
+        return iter(())
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __repr__(self) -> str:
+        try:
+            found = repr(self.estimates())
+        except Refused as refusal:
+            found = f"refused: {refusal}"
+        return f"Replications({self.shots:,} shots{' less a baseline' * (self.baseline is not None)}, {found})"
+
+
+class UnknownMeasure(InputError, KeyError):
+    """It is a `KeyError` too, as a mapping must raise."""
+
+    __str__ = InputError.__str__
+
+
+def run_shot(program: Program, job: Job, shot: int, stop: numbered.Stop = lambda: False) -> Reading | Failure | None:
+    """One shot from its start to its measures, or None if `stop` ended it. It depends on no other shot."""
+    machine = program.machine(job, shot)
+    try:
+        if numbered.in_steps(lambda steps: machine.advance(program.through, steps), stop):
+            return program.read(machine)
+    except Diverged:
+        raise
+    except InputError as error:
+        return Failure(shot, str(error))
+    return None
+
+
+def replicate(
+    program: Program,
+    shots: int | None = None,
+    *,
+    params: Params | None = None,
+    versus: Params | None = None,
+    precision: Wanted = None,
+    relative: bool = False,
+    time_limit: float | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    progress: Listener | None = None,
+) -> Replications:
+    """Run independent shots, and estimate the mean of each measure.
+
+    Args:
+        shots: How many to run or, with `precision`, the most. 100 if neither is given.
+        params: Replace some of the program's defaults.
+        versus: Changes to `params` that make a second scenario. Both get the same shots, and the estimates are of the
+            second less the first.
+        precision: Go on until the standard errors are below this: one number, or a dict for some measures.
+        relative: Whether the precision is a share of each value.
+        time_limit: Seconds, after which the shots that were finished give the answer; 60 unless `shots` is given.
+        threads: For a compiled handler; every core if left out. It never changes the result.
+    """
+    goal, seed = Precision(precision, relative), seeds.resolve(seed)
+    most = whole("shots", shots, 1) if shots is not None else MOST_SHOTS if goal.is_set else FIRST_SHOTS
+    jobs = [instance("program", program, Program).job(seed=seed, shots=most, params=params)]
+    if versus is not None:
+        changed = {**jobs[0].params, **instance("versus", versus, Mapping)}  # type: ignore[type-abstract]
+        jobs.append(program.job(seed=seed, shots=most, params=changed))
+    workers = available_cores() if threads is None else whole("threads", threads, 1, MAX_THREADS)
+    seconds = positive("time_limit", time_limit) if time_limit is not None else math.inf if shots else 60.0
+    for job in jobs:
+        program.machine(job)  # Any compiling is done now, before the threads and the clock start.
+    deadline, done, wanted = clock.now() + seconds, [], min(most, FIRST_SHOTS) if goal.is_set else most
+
+    def pair(shot: int, stop: numbered.Stop) -> list[Reading | Failure | None] | None:
+        if progress:
+            progress(Progress("running shots", shot, shot / wanted))
+        outcomes = [run_shot(program, job, shot, stop) for job in jobs]
+        return None if None in outcomes else outcomes
+
+    while True:
+        numbers = range(len(done), wanted)
+        done += numbered.run(pair, numbers, workers if isinstance(program.handler, Compiled) else 1, deadline)
+        if not done:
+            raise Refused(f"no shot finished in {seconds:g} s; raise the time limit, or end shots sooner with through")
+        result = _gathered(jobs, done)
+        effort = _effort(goal, result)
+        if effort <= 1 or result.failures or len(done) < wanted or wanted == most:
+            return replace(result, precise=effort <= 1 if goal.is_set else None)
+        wanted = min(most, math.ceil(wanted * min(1.2 * effort, 4.0)))
+
+
+def _gathered(jobs: list[Job], done: list[list[Reading | Failure]]) -> Replications:
+    names = {frozenset(outcome) for row in done for outcome in row if not isinstance(outcome, Failure)}
+    if len(names) > 1:
+        odd = sorted(frozenset.union(*names) - frozenset.intersection(*names))
+        raise InputError(f"only some shots measure {odd}; give every measure in every shot, as a Tally if need be")
+    result = None
+    for job, outcomes in zip(jobs, zip(*done, strict=True), strict=True):
+        result = Replications(replace(job, shots=len(done)), outcomes, result)
+    assert result is not None
+    return result
+
+
+def _effort(goal: Precision, result: Replications) -> float:
+    try:
+        return goal.effort(result.estimates()) if goal.is_set else 0.0
+    except Refused:
+        return math.inf

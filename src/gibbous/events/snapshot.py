@@ -1,0 +1,207 @@
+"""What every object in a state holds at one moment, so that it can be put back into the very same objects.
+
+References that the user or a pending event keep therefore stay good across a rollback.
+"""
+
+import array
+import copy
+import enum
+import random
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from gibbous.events import classes
+from gibbous.events.event import Event
+from gibbous.events.values import ATOMS, rank
+
+_UNCHANGING = (type, enum.Enum, FunctionType, BuiltinFunctionType, MethodType, ModuleType, np.dtype, np.number)
+_VALUES = (tuple, frozenset, Event)
+
+
+class _Part(NamedTuple):
+    """How to read what an object holds as a flat list, and how to write such a list into it."""
+
+    read: Callable[[Any], list[Any]]
+    write: Callable[[Any, list[Any]], object]
+
+
+def _write_sequence(thing: Any, items: list[Any]) -> None:
+    thing.clear()
+    thing.extend(items)
+
+
+def _write_dict(thing: Any, items: list[Any]) -> None:
+    thing.clear()
+    for key, value in _pairs(items):
+        thing[key] = value
+
+
+def _write_set(thing: Any, items: list[Any]) -> None:
+    if list(thing) != items:  # Refilling a set can change the order in which it is iterated.
+        thing.clear()
+        thing.update(items)
+
+
+def _write_attributes(thing: Any, items: list[Any]) -> None:
+    getattr(thing, "__dict__", {}).clear()
+    for name, member in classes.slots(type(thing)).items():
+        if hasattr(thing, name):
+            member.__delete__(thing)
+    classes.set_attributes(thing, _pairs(items))
+
+
+def _read_array(thing: Any) -> list[Any]:
+    data = np.asarray(thing)
+    if data.dtype.hasobject:
+        return data.ravel().tolist()
+    return [data.shape, data.tobytes()] if data.flags.writeable else []
+
+
+def _write_array(thing: Any, items: list[Any]) -> None:
+    data = np.asarray(thing)
+    if data.dtype.hasobject:
+        for k, item in enumerate(items):
+            data.flat[k] = item
+    elif items:
+        if data.shape != items[0]:
+            thing.resize(items[0], refcheck=False)
+        np.asarray(thing)[...] = np.ndarray(items[0], data.dtype, items[1])
+
+
+def _flat(mapping: Any) -> list[Any]:
+    return [*mapping, *mapping.values()]
+
+
+def _pairs(items: list[Any]) -> Iterator[tuple[Any, Any]]:
+    return zip(items, items[len(items) // 2 :], strict=False)
+
+
+_FIXED = _Part(list, lambda *_: None)
+_ATTRIBUTES = _Part(lambda thing: _flat(classes.attributes(thing)), _write_attributes)
+_PARTS: dict[Any, _Part] = {
+    (tuple, frozenset): _FIXED,
+    Event: _Part(lambda event: list(msgspec.structs.astuple(event)), _FIXED.write),
+    (list, deque, bytearray): _Part(list, _write_sequence),
+    dict: _Part(_flat, _write_dict),
+    set: _Part(list, _write_set),
+    (np.ndarray, np.void): _Part(_read_array, _write_array),
+    array.array: _Part(list, lambda thing, items: thing.__setitem__(slice(None), array.array(thing.typecode, items))),
+    random.Random: _Part(lambda thing: [thing.getstate()], lambda thing, items: thing.setstate(*items)),
+    np.random.Generator: _Part(lambda g: [g.bit_generator.state], lambda g, s: setattr(g.bit_generator, "state", *s)),
+    np.random.RandomState: _Part(lambda thing: [thing.get_state()], lambda thing, items: thing.set_state(*items)),
+}
+
+
+@lru_cache(1024)
+def _parts(kind: Any) -> tuple[_Part, ...] | None:
+    """The parts of an object of this type. None if it changes in ways that cannot be read, as an iterator does."""
+    if issubclass(kind, _UNCHANGING):
+        return ()
+    parts = [part for base, part in _PARTS.items() if issubclass(kind, base)]
+    if (kind.__dictoffset__ or classes.slots(kind)) and not issubclass(kind, _VALUES):
+        parts.append(_ATTRIBUTES)
+    hidden = kind.__hash__ is None and not parts
+    return None if hidden or type(getattr(kind, "__next__", None)) is type(int.__add__) else tuple(parts)
+
+
+class Snapshot:
+    """The contents of all that can be reached from `root`.
+
+    Attributes:
+        size: A rough measure of the time that it took, in references copied.
+        opaque: The name of a type in the state that cannot be put back, or None.
+    """
+
+    def __init__(self, root: Any) -> None:
+        self.root, self.size = root, 0
+        self.opaque: str | None = None
+        self._saved: list[tuple[Any, _Part, list[Any]]] = []
+        seen, stack = set(), [root]
+        while stack:
+            if type(thing := stack.pop()) in ATOMS or id(thing) in seen:
+                continue
+            seen.add(id(thing))
+            if (parts := _parts(type(thing))) is None:
+                self.opaque = type(thing).__name__
+            for part in parts or ():
+                items = part.read(thing)
+                self._saved.append((thing, part, items))
+                self.size += 32 + len(items) + getattr(thing, "nbytes", 0) // 256
+                if not ATOMS.issuperset(map(type, items)):
+                    stack += sorted(items, key=rank) if isinstance(thing, set | frozenset) else items
+
+    def restore(self) -> None:
+        """Put every object back as it was."""
+        for thing, part, items in reversed(self._saved):
+            part.write(thing, items)
+
+    def contents(self) -> list[Any]:
+        """A value that is equal for snapshots of equal states, whichever objects those are made of."""
+        numbers: dict[int, int] = {}
+        mutable = [entry for entry in self._saved if not isinstance(entry[0], _VALUES)]
+        for thing, _, _ in mutable:
+            numbers.setdefault(id(thing), len(numbers))
+
+        def token(item: Any) -> Any:
+            if id(item) in numbers:
+                return "object", numbers[id(item)]
+            if isinstance(item, _VALUES):
+                return tokens(item, (_parts(type(item)) or (_FIXED,))[0].read(item))
+            if type(item).__eq__ is object.__eq__ and not isinstance(item, enum.Enum | type):
+                return type(item)
+            return item if item == item and not callable(item) else type(item)
+
+        def tokens(thing: Any, items: list[Any]) -> Any:
+            return frozenset(map(token, items)) if isinstance(thing, set | frozenset) else tuple(map(token, items))
+
+        return [token(self.root), *((type(thing), tokens(thing, items)) for thing, _, items in mutable)]
+
+    def clone(self) -> Any:
+        """A deep copy of the root, in which shared objects and arrays that share memory still do."""
+        mutable = [entry for entry in self._saved if not isinstance(entry[0], _VALUES)]
+        things = {id(thing): thing for thing, _, _ in mutable}
+        twins = _array_twins([thing for thing in things.values() if isinstance(thing, np.ndarray | np.void)])
+        for key, thing in things.items():
+            if key not in twins:
+                twins[key] = copy.deepcopy(thing) if type(thing).__module__.startswith("numpy") else copy.copy(thing)
+
+        def twin(item: Any) -> Any:
+            if type(item) in ATOMS or not isinstance(item, _VALUES) or isinstance(item, enum.Enum):
+                return twins.get(id(item), item)
+            if isinstance(item, Event):
+                return msgspec.structs.replace(item, operation=twin(item.operation))
+            base: Any = tuple if isinstance(item, tuple) else frozenset
+            return base.__new__(type(item), map(twin, item))
+
+        for thing, part, items in reversed(mutable):
+            if part.read is not _read_array or thing.dtype.hasobject:
+                part.write(twins[id(thing)], [twin(item) for item in items])
+        return twin(self.root)
+
+
+def _array_twins(arrays: list[Any]) -> dict[int, Any]:
+    """A copy of each array, by id. Views of one array become views of one copy."""
+    owners = []
+    for owner in arrays:
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        owners.append(owner)
+    views = Counter(map(id, owners))
+    copies = {id(owner): owner.copy("K") for owner in owners if views[id(owner)] > 1 and not owner.dtype.hasobject}
+    twins = {}
+    for thing, owner in zip(arrays, owners, strict=True):
+        if id(owner) in copies and owner.flags.forc:
+            data = np.asarray(thing)
+            offset = data.ctypes.data - owner.ctypes.data
+            new = np.ndarray(data.shape, data.dtype, copies[id(owner)].ravel("K"), offset, data.strides)
+        else:
+            new = np.array(thing, subok=True)
+        new.flags.writeable = thing.flags.writeable
+        twins[id(thing)] = new[()] if isinstance(thing, np.void) else new.view(type(thing))
+    return twins

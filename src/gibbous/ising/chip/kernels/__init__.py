@@ -1,0 +1,1 @@
+"""The compiled handler of the chip."""

@@ -1,0 +1,66 @@
+"""Means over independent shots of a simulation. Each shot gives a total and a count, and the mean is their ratio."""
+
+import math
+
+import numpy as np
+
+from gibbous.errors import Empty, NotConverged
+from gibbous.stats.agreement import MIN_ESS
+from gibbous.stats.batches import Floats
+from gibbous.stats.estimate import Estimate
+from gibbous.stats.unseen import widened
+
+SKEW_ROOM = 1.6
+"""A sample that missed its tail understates its skewness too, so the reach that this gives is stretched."""
+
+
+def linearised(name: str, totals: Floats, counts: Floats) -> tuple[float, Floats]:
+    """Σ totals / Σ counts, and deviations whose mean has the same error."""
+    if not (some := np.count_nonzero(counts)):
+        raise Empty(f"{name} has no items to average")
+    if some < MIN_ESS:
+        raise NotConverged(
+            f"{name} has {some} independent values, and an error bar needs {MIN_ESS}; take more shots", ess=some
+        )
+    ratio = float(totals.sum() / counts.sum())
+    return ratio, (totals - ratio * counts) / counts.mean()
+
+
+def tail_reach(deviations: Floats) -> float:
+    """How far from the mean an unseen value may lie: the third moment over the second, stretched.
+
+    For an event that was seen a few times this is its size, and for a symmetric sample it is about 0.
+    """
+    scaled = deviations / (size := np.abs(deviations).max())
+    return float(SKEW_ROOM * size * abs((scaled**3).sum()) / (scaled**2).sum())
+
+
+def rounding_of(value: float) -> float:
+    return 64 * math.ulp(value)
+
+
+def constant(value: float, draws: int, reach: float = 0.0) -> Estimate:
+    """A value that never varied. With no scale to go by, it is taken for an indicator that could have flipped."""
+    return Estimate(value, widened(0.0, reach or max(1.0, 2 * abs(value)), draws, 0.0), draws)
+
+
+def _estimate(value: float, deviations: Floats, rounding: float, reach_if_constant: float = 0.0) -> Estimate:
+    shots, size = len(deviations), np.abs(deviations).max()
+    if size <= rounding:
+        return constant(value, shots, reach_if_constant)
+    stderr = size * widened((deviations / size).var(ddof=1) / shots, tail_reach(deviations) / size, shots, 0.0)
+    return Estimate(value, math.hypot(stderr, rounding), shots, dof=shots - 1)
+
+
+def mean(name: str, totals: Floats, counts: Floats) -> Estimate:
+    """The mean of all the items of some shots."""
+    value, deviations = linearised(name, totals, counts)
+    return _estimate(value, deviations, rounding_of(value))
+
+
+def difference(name: str, first: tuple[Floats, Floats], second: tuple[Floats, Floats]) -> Estimate:
+    """The second mean less the first, from the totals and counts of shots that were run in pairs."""
+    (a, off_a), (b, off_b) = linearised(name, *first), linearised(name, *second)
+    reach, rounding = max(np.abs(off_a).max(), np.abs(off_b).max()), rounding_of(abs(a) + abs(b))
+    rounding += rounding_of(reach)
+    return _estimate(b - a, off_b - off_a, rounding, reach if reach > rounding else 0.0)
