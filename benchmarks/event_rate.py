@@ -87,6 +87,32 @@ def simpy_store(customers):
     return stays[1]
 
 
+def simpy_deque(customers):
+    """Two processes and no resource: the server sleeps on an event when the line is empty."""
+    env, draw, line, stays = simpy.Environment(), random.Random(1).expovariate, deque(), [0.0, 0]
+    asleep = []
+
+    def source():
+        while True:
+            yield env.timeout(draw(LOAD))
+            line.append(env.now)
+            if asleep:
+                asleep.pop().succeed()
+
+    def server():
+        while True:
+            if not line:
+                asleep.append(env.event())
+                yield asleep[0]
+            yield env.timeout(draw(1.0))
+            stays[0] += env.now - line.popleft()
+            stays[1] += 1
+
+    env.process(source()), env.process(server())
+    env.run(customers / LOAD)
+    return stays[1]
+
+
 def simpy_callbacks(customers):
     """No processes and no resources: only SimPy's queue of timeouts."""
     env, draw, line, stays = simpy.Environment(), random.Random(1).expovariate, deque(), [0.0, 0]
@@ -165,6 +191,7 @@ class CimbaHold(cb.Model):
     """Scheduled events, which are faster than a process for each."""
 
     pending: cb.Param[int] = 1
+    end: cb.Param[float] = 1.0
 
     @cb.process
     def begin(self):
@@ -173,22 +200,25 @@ class CimbaHold(cb.Model):
 
     @cb.event
     def again(self):
-        cb.schedule(self.again, cb_random.exponential(1.0))
+        if cb.now() < self.end:
+            cb.schedule(self.again, cb_random.exponential(1.0))
 
 
-def cimba(kind, rate, **params):
+def cimba(kind, rate, pending=0):
     def run(count):
         model = kind()
-        for name, value in params.items():
-            setattr(model, name, value)
+        if pending:
+            model.pending, model.end = pending, count / rate
         cb.Experiment(model, window=cb.Window(duration=count / rate), seed=1).run(workers=1, on_failure="raise")
-        return count + params.get("pending", 0)
+        return count + pending
 
     return run
 
 
-def compare(title, seconds, plain, compiled, simpys, cimbas):
-    rates = best_rates({"plain": plain, "compiled": compiled, **simpys, **cimbas}, seconds)
+def compare(title, seconds, plain, compiled, simpys, cimbas, unit=1000):
+    contenders = {"plain": plain, "compiled": compiled, **simpys, **cimbas}
+    # Counting in larger units keeps the search for a run's length short, where set-up takes most of a short run.
+    rates = best_rates({name: lambda n, run=run: run(n * unit) for name, run in contenders.items()}, seconds)
     cells = [title]
     for ours, peers in (("plain", simpys), ("compiled", cimbas)):
         leads = [f"{rates[name] / 1e6:.2f} ({name}): {rates[ours] / rates[name]:.2f}×" for name in peers]
@@ -198,16 +228,21 @@ def compare(title, seconds, plain, compiled, simpys, cimbas):
 
 def rows(chosen):
     if "mm1" in chosen:
-        simpys = {"Resource": simpy_resource, "Store": simpy_store, "callbacks": simpy_callbacks}
+        simpys = {"Resource": simpy_resource, "Store": simpy_store, "deque": simpy_deque, "callbacks": simpy_callbacks}
         cimbas = {"Store": cimba(CimbaQueue, LOAD), "Container": cimba(CimbaCounter, LOAD)}
         cimbas = {f"Cimba {name}": run for name, run in cimbas.items()}
         yield compare("M/M/1, customers", 0.5, our_mm1(MM1["plain"]), our_mm1(MM1["compiled"]), simpys, cimbas)
     fast = events.compiled(hold)
-    for name, pending, seconds in (("small", 1000, 0.5), ("large", 100_000, 2.5)):
+    for name, pending, seconds in (("small", 1000, 0.5), ("large", 100_000, 3.0)):
         if name in chosen:
             peers = {"processes": simpy_hold(pending)}, {"events": cimba(CimbaHold, pending, pending=pending)}
             yield compare(
-                f"hold {pending:,}, events", seconds, our_hold(hold, pending), our_hold(fast, pending), *peers
+                f"hold {pending:,}, events",
+                seconds,
+                our_hold(hold, pending),
+                our_hold(fast, pending),
+                *peers,
+                max(pending // 4, 1000),
             )
 
 

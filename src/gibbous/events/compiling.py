@@ -102,6 +102,11 @@ def _events(rows: Rows) -> list[Event]:
     return list(map(Event, ids, ticks, [None if cause < 0 else cause for cause in causes], operations))
 
 
+def _in_order(table: Rows) -> Rows:
+    rows = table[table[:, queue.ID] >= 0, :4]
+    return rows[np.lexsort((rows[:, queue.ID], rows[:, queue.TICK]))]
+
+
 class CompiledEngine:
     """See `Engine`."""
 
@@ -127,20 +132,14 @@ class CompiledEngine:
             self._control[name] = value
 
     def _fill(self, events: Rows) -> None:
-        """Move some events into new tables, with room for as many again."""
-        bits = (max(2 * len(events), self._least_room) - 1).bit_length()
-        rows, buckets = np.empty((1 << bits, queue.ROW), np.int64), np.zeros(1 << bits, np.int64)
-        heap = np.full(2 * (len(rows) * 3 + queue.SLACK + 16), LAST_TICK)
-        heap = heap[(-16 - heap.ctypes.data) % 64 // 8 :]  # Four siblings then share a cache line.
-        self._tables = rows, buckets, heap
+        """Move some events, in order, into new tables with room for half as many again."""
+        bits = max(3 * len(events) // 2, self._least_room - 1).bit_length()
+        rows = np.empty((queue.ROW << bits) + queue.ROW, np.int64)
+        rows = rows[-rows.ctypes.data % 64 // 8 :][: queue.ROW << bits].reshape(-1, queue.ROW)  # One to a cache line.
+        self._tables = rows, np.zeros(len(rows), np.int64), np.zeros(queue.LIST_WORDS, np.int64)
+        self._set(**{name: t.ctypes.data for name, t in zip(("rows", "buckets", "lists"), self._tables, strict=True)})
         self._set(capacity=len(rows), shift=64 - bits)
-        self._set(rows=rows.ctypes.data, buckets=buckets.ctypes.data, heap=heap.ctypes.data)
         queue.fill(self._controls, np.ascontiguousarray(events))
-
-    def _live(self) -> Rows:
-        rows = self._tables[0]
-        live: Rows = rows[rows[:, queue.ID] >= 0]
-        return live
 
     @property
     def committed(self) -> int:
@@ -161,8 +160,8 @@ class CompiledEngine:
 
     def run(self, through: int, steps: int) -> bool:
         control = self._control
-        if 2 * control["live"] > control["capacity"]:
-            self._fill(self._live())
+        if 4 * control["live"] > 3 * control["capacity"]:
+            self._fill(_in_order(self._tables[0]))
         try:
             due = queue.run(self._controls, self._handler, self._argument, through, steps)
         except Exception:
@@ -187,26 +186,22 @@ class CompiledEngine:
         return Cramped()
 
     def mark(self) -> Mark:
-        controls, rows = self._controls.tobytes(), self._tables[0].copy()
+        controls, rows = self._controls.tobytes(), self._tables[0][:, :4].copy()
 
         def rewind() -> None:
             self._controls[:] = np.frombuffer(controls, queue.CONTROL)
-            self._fill(rows[rows[:, queue.ID] >= 0])
+            self._fill(_in_order(rows))
 
         return Mark(rewind, len(rows) // 8)
 
     def digest(self) -> int:
         return int(self._control["digest"])
 
-    def _in_order(self) -> Rows:
-        rows = self._live()
-        return rows[np.lexsort((rows[:, queue.ID], rows[:, queue.TICK])), :4]
-
     def queued(self) -> Any:
-        return self.counts(), self._in_order().tobytes()
+        return self.counts(), _in_order(self._tables[0]).tobytes()
 
     def pending(self) -> list[Event]:
-        return _events(self._in_order())
+        return _events(_in_order(self._tables[0]))
 
     def completed(self) -> list[Event]:
         kept = np.arange(max(0, self.committed - self._limits.max_audit), self.committed)

@@ -241,15 +241,18 @@ def _initial(initial: Any, limits: Limits) -> tuple[list[int], list[Any]]:
         raise InputError(f"the initial events are {initial!r:.80}; they must be a list of (tick, operation) pairs")
     ticks, operations, most = [], [], min(limits.max_events, limits.max_pending)
     for id, pair in enumerate(initial):
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
+        if not isinstance(pair, (tuple, list)) or len(pair) != 2:
             raise InputError(f"initial event {id} is {pair!r:.80}; it must be a (tick, operation) pair")
         if id == most:
             name = "max_events" if most == limits.max_events else "max_pending"
             raise LimitReached(f"there are more initial events than {name} = {most:,}")
-        ticks.append(whole(f"the tick of initial event {id}", pair[0], 0, LAST_TICK))
-        operations.append(pair[1])
-        if type(pair[1]) not in values.ATOMS:
-            values.detached(pair[1], f"the operation of initial event {id}")
+        tick, operation = pair
+        if type(tick) is not int or not 0 <= tick <= LAST_TICK:
+            tick = whole(f"the tick of initial event {id}", tick, 0, LAST_TICK)
+        if type(operation) not in values.ATOMS:
+            values.detached(operation, f"the operation of initial event {id}")
+        ticks.append(tick)
+        operations.append(operation)
     return ticks, operations
 
 

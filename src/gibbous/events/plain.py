@@ -17,31 +17,44 @@ from gibbous.events import values
 from gibbous.events.engine import Books, Mark
 from gibbous.events.event import LAST_TICK, Event, in_the_past, over_limit, unknown_id
 from gibbous.events.job import Job, Limits
-from gibbous.events.kernels.draws import Draws, draw, name_key
-from gibbous.events.values import ATOMS
+from gibbous.events.kernels.draws import INFINITY, Draws, draw, draw_exponential, name_key
+from gibbous.events.values import CONSTANT_TYPES
 from gibbous.runs.arguments import instance, whole
 
 _IDLE = LAST_TICK + 1
+_NEVER = _IDLE << 63
+"""The last entry of every heap, which spares the loop a test for an empty one."""
+
 _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 
 
 @cache
-def _draw() -> Any:
-    """The generator, compiled. It is called past Numba's dispatcher, which would double its cost."""
-    return njit(cache=True)(draw).compile("float64(uint64, int64, int64)")
+def _generators() -> list[Any]:
+    """Two draws, compiled. They are called past Numba's dispatcher, which would double their cost."""
+    return [njit(cache=True)(each).compile("float64(uint64, int64, int64)") for each in (draw, draw_exponential)]
 
 
 class Stream(Draws):
     """Random numbers that depend on a key, a subject and how many were drawn before."""
 
-    __slots__ = ("_draw", "_drawn", "_id", "_key")
+    __slots__ = ("_drawn", "_exponential", "_id", "_key", "_uniform")
 
     def __init__(self, key: int, subject: int) -> None:
-        self._draw, self._key, self._id, self._drawn = _draw(), key, subject, 0
+        self._uniform, self._exponential = _generators()
+        self._key, self._id, self._drawn = key, subject, 0
 
     def random(self) -> float:
         self._drawn = number = self._drawn + 1
-        return self._draw(self._key, self._id, number)  # type: ignore[no-any-return]
+        generator = self._uniform
+        return generator(self._key, self._id, number)  # type: ignore[no-any-return]
+
+    def exponential(self, mean: float = 1.0) -> float:
+        # The commonest draw gets a short cut to the same number.
+        if not 0.0 <= mean < INFINITY:
+            return super().exponential(mean)
+        self._drawn = number = self._drawn + 1
+        generator = self._exponential
+        return mean * generator(self._key, self._id, number)  # type: ignore[no-any-return]
 
 
 class Context(Stream):
@@ -53,34 +66,33 @@ class Context(Stream):
     """
 
     __slots__ = (
-        *("_cancelled", "_created", "_fault", "_heap", "_loose", "_max_events", "_max_pending", "_tick", "_waiting"),
+        *("_cancelled", "_ceiling", "_created", "_fault", "_heap", "_limits", "_loose", "_tick", "_waiting"),
         *("params", "shot"),
     )
 
     def __init__(self, books: Books, job: Job, shot: int, limits: Limits) -> None:
         super().__init__(job.key(shot), -1)
         self.params: Mapping[str, Any] = MappingProxyType(values.detached(job.params, "params"))
-        self.shot, self._max_events, self._max_pending = shot, limits.max_events, limits.max_pending
+        self.shot, self._limits, self._ceiling = shot, limits, 0
         self._created, self._cancelled, self._tick = books.created, books.cancelled, _IDLE
         self._fault: InputError | None = None
         self._waiting = {event.id: event for event in books.pending}
         # One integer orders the heap faster than a pair. Entries of cancelled events stay until they come up.
-        self._heap = [event.tick << 63 | event.id for event in books.pending]
+        self._heap = [event.tick << 63 | event.id for event in books.pending] + [_NEVER]
+        # The operations that could change while they wait, by id.
         self._loose = {e.id: e.operation for e in books.pending if not values.is_constant(e.operation)}
 
     def emit(self, tick: int, operation: Any = None) -> int:
         """Schedule an event at this event's tick or later, and return its id. The operation is not copied."""
-        id, waiting = self._created, self._waiting
-        if type(tick) is not int or not self._tick <= tick <= LAST_TICK:
+        id = self._created
+        if type(tick) is not int or tick < self._tick or tick > LAST_TICK:
             tick = self._valid_tick(tick)
-        if id >= self._max_events:
-            self._fail(over_limit("max_events", self._max_events))
-        if len(waiting) >= self._max_pending:
-            self._fail(over_limit("max_pending", self._max_pending))
-        if type(operation) not in ATOMS and not values.is_constant(operation):
+        if id >= self._ceiling:
+            self._check_limits()
+        if type(operation) not in CONSTANT_TYPES and not values.is_constant(operation):
             values.detached(operation, "operation")
             self._loose[id] = operation
-        waiting[id] = Event(id, tick, self._id, operation)
+        self._waiting[id] = Event(id, tick, self._id, operation)
         heappush(self._heap, tick << 63 | id)
         self._created = id + 1
         return id
@@ -95,7 +107,7 @@ class Context(Stream):
         self._loose.pop(event_id, None)
         self._cancelled += 1
         if len(self._heap) > 2 * len(self._waiting) + 64:
-            self._heap[:] = [entry for entry in self._heap if entry & LAST_TICK in self._waiting]
+            self._heap[:] = [entry for entry in self._heap if entry & LAST_TICK in self._waiting or entry == _NEVER]
             heapify(self._heap)
         return True
 
@@ -114,6 +126,15 @@ class Context(Stream):
         if _is_whole(tick) and tick < self._tick:
             self._fail(in_the_past(tick, self._tick))
         return whole("the tick of an emitted event", tick, self._tick, LAST_TICK)
+
+    def _check_limits(self) -> None:
+        """Fail if one more event is too many. Otherwise note the id below which none can be."""
+        limits = self._limits
+        if self._created >= limits.max_events:
+            self._fail(over_limit("max_events", limits.max_events))
+        if len(self._waiting) >= limits.max_pending:
+            self._fail(over_limit("max_pending", limits.max_pending))
+        self._ceiling = min(limits.max_events, self._created + limits.max_pending - len(self._waiting))
 
     def _require_running(self) -> None:
         if self._tick == _IDLE:
@@ -176,9 +197,10 @@ class PlainEngine:
         end, entry = through + 1 << 63, None
         try:
             for _ in repeat(None, steps):
-                if not heap or heap[0] >= end:
+                if (first := heappop(heap)) >= end:
+                    heappush(heap, first)
                     break
-                if (event := take(heappop(heap) & LAST_TICK, None)) is None:
+                if (event := take(first & LAST_TICK, None)) is None:
                     continue
                 entry = event
                 ctx._id, ctx._tick, ctx._drawn = event.id, event.tick, 0
@@ -193,9 +215,9 @@ class PlainEngine:
             raise
         finally:
             ctx._tick = _IDLE
-        while heap and heap[0] & LAST_TICK not in waiting:
+        while heap[0] < end and heap[0] & LAST_TICK not in waiting:
             heappop(heap)
-        return bool(heap) and heap[0] < end
+        return heap[0] < end
 
     def mark(self) -> Mark:
         ctx, log = self._ctx, self._log
@@ -215,6 +237,7 @@ class PlainEngine:
                 digest,
                 None,
             )
+            ctx._ceiling = 0
             del log[length:]
 
         return Mark(rewind, len(heap))
@@ -232,7 +255,7 @@ class PlainEngine:
 
     def pending(self) -> list[Event]:
         waiting = self._ctx._waiting
-        return [waiting[id] for entry in sorted(self._ctx._heap) if (id := entry & LAST_TICK) in waiting]
+        return [waiting[id] for entry in sorted(self._ctx._heap)[:-1] if (id := entry & LAST_TICK) in waiting]
 
     def completed(self) -> list[Event]:
         return self._log[-self._max_audit :]

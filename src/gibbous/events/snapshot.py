@@ -201,7 +201,7 @@ def _array_twins(arrays: list[Any]) -> dict[int, Any]:
             offset = data.ctypes.data - owner.ctypes.data
             new = np.ndarray(data.shape, data.dtype, copies[id(owner)].ravel("K"), offset, data.strides)
         else:
-            new = np.array(thing, subok=True)
+            new = np.asanyarray(thing).copy("K")
         new.flags.writeable = thing.flags.writeable
         twins[id(thing)] = new[()] if isinstance(thing, np.void) else new.view(type(thing))
     return twins

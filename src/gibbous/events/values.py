@@ -22,6 +22,9 @@ from gibbous.events import classes
 from gibbous.events.event import Event, LimitReached
 
 ATOMS = frozenset({type(None), bool, int, float, str, bytes})
+CONSTANT_TYPES = {*ATOMS, complex}
+"""Types whose values never change. Enums and NumPy's numbers join as they are met."""
+
 _CONTAINERS: dict[str, type] = {
     kind.__name__: kind for kind in (list, set, deque, bytearray, dict, OrderedDict, Counter, defaultdict)
 }
@@ -287,7 +290,9 @@ def is_constant(value: Any) -> bool:
     kind = type(value)
     if kind is tuple or kind is frozenset or classes.is_named_tuple(kind):
         return ATOMS.issuperset(map(type, value)) or all(map(is_constant, value))
-    return kind in ATOMS or isinstance(value, enum.Enum | np.number | np.bool_) or kind is complex
+    if isinstance(value, (enum.Enum, np.number, np.bool_, np.str_)):
+        CONSTANT_TYPES.add(kind)
+    return kind in CONSTANT_TYPES
 
 
 def detached(value: Any, name: str) -> Any:

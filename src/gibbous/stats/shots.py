@@ -27,12 +27,23 @@ def linearised(name: str, totals: Floats, counts: Floats) -> tuple[float, Floats
 
 
 def tail_reach(deviations: Floats) -> float:
-    """How far from the mean an unseen value may lie: the third moment over the second, stretched.
+    """How far from the mean an unseen value may lie: the third moment over the second, stretched for a heavy tail.
 
     For an event that was seen a few times this is its size, and for a symmetric sample it is about 0.
     """
     scaled = deviations / (size := np.abs(deviations).max())
-    return float(SKEW_ROOM * size * abs((scaled**3).sum()) / (scaled**2).sum())
+    lean = float((scaled**3).sum() / (scaled**2).sum())
+    return float(SKEW_ROOM * size * abs(lean) / (1 - _tail_shape(scaled if lean > 0 else -scaled)) ** 2)
+
+
+def _tail_shape(values: Floats) -> float:
+    """The generalised Pareto shape of the highest values, from their L-moments. It is 0 unless the tail is heavy."""
+    top = np.sort(values)[-min(len(values) // 2, int(3 * math.sqrt(len(values)))) - 1 :]
+    excess = (top - top[0])[top > top[0] + 1e-9]
+    if len(excess) < 8:
+        return 0.3  # So few sightings say little about how large the next one can be.
+    spread = float((excess * np.linspace(-1, 1, len(excess))).mean())
+    return min(max(2 - float(excess.mean()) / spread, 0.0), 0.8) if spread > 0 else 0.0
 
 
 def rounding_of(value: float) -> float:

@@ -12,7 +12,7 @@ from gibbous.stats.chains import Summary, summarise
 from gibbous.stats.estimate import Estimate
 from gibbous.stats.unseen import widened
 
-LEAST_ESS = 150
+LEAST_ESS = 200
 """A queue's mean rests on its rare long busy periods, so a run needs more than the usual 30 independent values."""
 
 _WARM_UP_TAUS = 8
@@ -65,4 +65,6 @@ def mean(name: str, totals: Floats, counts: Floats) -> Estimate:
     stretches = np.add.reduceat(deviations, edges[:-1]) / np.diff(edges)
     reach = max(shots.tail_reach(deviations) / ess, shots.tail_reach(stretches) / _STRETCHES if stretches.any() else 0)
     stderr = size * widened(summary.error_variance[0], reach * ess / size, ess, 0.0)
+    # A run that only just passes is likely to be one that missed its long excursions.
+    stderr *= math.sqrt(1 + 4 * (LEAST_ESS / ess) ** 3)
     return Estimate(value, stderr, ess, tau, summary.dof[0])

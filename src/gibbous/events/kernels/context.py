@@ -7,7 +7,7 @@ import numpy as np
 from numba import from_dtype, types
 from numba.core.errors import TypingError
 from numba.experimental import structref
-from numba.extending import intrinsic, models, overload_attribute, overload_method, register_model
+from numba.extending import intrinsic, models, overload_attribute, overload_method, register_jitable, register_model
 
 from gibbous.events.kernels import queue
 from gibbous.events.kernels.draws import Draws, draw, name_key
@@ -90,7 +90,10 @@ def _cancel(ctx: Any, event_id: Any) -> Any:
 
 @overload_attribute(ContextType, "shot")  # type: ignore[untyped-decorator]
 def _shot(ctx: Any) -> Any:
-    return lambda ctx: _control(ctx).shot
+    def shot(ctx: Any) -> Any:
+        return _control(ctx).shot
+
+    return shot
 
 
 @overload_method(ContextType, "stream", prefer_literal=True)  # type: ignore[untyped-decorator]
@@ -108,7 +111,7 @@ def _stream(ctx: Any, name: Any, key: Any) -> Any:
     return stream
 
 
-@inlined
+@register_jitable(**_INLINE)  # type: ignore[untyped-decorator]
 def _next(source: Any) -> Any:
     source.drawn += 1
     return draw(source.key, source.id, source.drawn)

@@ -20,6 +20,11 @@ def draw(key: Any, subject: Any, number: Any) -> Any:
     return uniform(np.uint64(key), number, number >> 32, np.uint64(subject))
 
 
+@inlined
+def draw_exponential(key: Any, subject: Any, number: Any) -> Any:
+    return -math.log(draw(key, subject, number))
+
+
 @lru_cache(1024)
 def name_key(name: str) -> int:
     """What sets a named stream apart from the others of its shot."""

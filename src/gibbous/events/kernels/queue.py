@@ -1,33 +1,38 @@
 """The pending events of a compiled machine, and the loop that runs them.
 
-A heap with four children to a node orders (tick, id) pairs, and a hash table holds the events by id. Cancelling takes
-an event out of the table alone, and its pair is dropped when it comes up. All of it is reached through addresses in one
-`CONTROL` record, so that a handler's context is a single pointer and nothing counts references.
+Ticks only grow, so the queue is a radix of lists and never compares events. Written in base 64, an event's tick first
+differs from `now` in some digit; the event is in the list for that place and digit. Lists keep their order, which puts
+events of one tick in id order. A hash table by id is kept from the first cancellation on. All is reached through
+addresses in one `CONTROL` record, so that a handler's context is a single pointer and nothing counts references.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from numba.extending import intrinsic
 
-from gibbous.events.event import LAST_TICK
 from gibbous.runs.kernels.jit import inlined, lean_kernel
 
 _FIELDS = (
     "id tick cause operation drawn running fault culprit shot "  # The current event, and what it did wrong.
-    "created committed cancelled max_events max_pending "
-    "live capacity free shift heap_size heap rows buckets audit audit_mask"
+    "created committed cancelled max_events max_pending audit audit_mask "
+    "now live capacity free rows lists places indexed buckets shift"
 )
 CONTROL = np.dtype([("key", np.uint64), ("digest", np.uint64), *((name, np.int64) for name in _FIELDS.split())])
 
-ID, TICK, CAUSE, OPERATION, NEXT, ROW = range(6)
-"""The columns of an event's row in the table, and their number. The audit has the first four."""
+ID, TICK, CAUSE, OPERATION, NEXT, PREVIOUS, SAME_BUCKET, AHEAD, ROW = range(9)
+"""The columns of an event's row, and its length. The audit has the first four. A free row has the id -1."""
 
-SLACK = 32
-"""The heap holds at most this many pairs beyond two for each pending event."""
+PLACES = 11
+_DIGITS, _RECENT = 2 * 64 * PLACES, 2 * 64 * PLACES + 16
+LIST_WORDS = _RECENT + 16 * 64 * PLACES
+"""Each list is a ring through a pair of links. Then come a bit for each list, and sixteen recent rows of each."""
 
+_FIT_IN_CACHE = 4096
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -51,6 +56,19 @@ def words(_: Any, address: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(_: Any, address: Any) -> Any:
+    """Start to load a cache line for writing. Any address is harmless."""
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t), *map(cgutils.int32_t, (1, 3, 1))])
+        return context.get_dummy_value()
+
+    return types.none(address), lower
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def _call(_: Any, address: Any, state: Any, event: Any, control: Any) -> Any:
     """Call the compiled handler at an address, and pass on what it raises."""
     arguments = (state, EVENT, control)
@@ -67,37 +85,64 @@ def _call(_: Any, address: Any, state: Any, event: Any, control: Any) -> Any:
 
 
 @inlined
-def _before(tick: Any, id: Any, other_tick: Any, other_id: Any) -> Any:
-    return tick - np.int64(id < other_id) < other_tick
+def _ring(control: Any, place: Any, digit: Any) -> Any:
+    """The address of a row whose `NEXT` and `PREVIOUS` are the ends of a list. It has no other columns."""
+    return control.lists + 16 * (64 * place + digit) - 8 * NEXT
 
 
 @inlined
-def _rise(heap: Any, hole: Any, tick: Any, id: Any) -> None:
-    """Put a pair into the heap at `hole` or above. Places count words, two to a pair."""
-    while hole:
-        parent = (hole - 2) >> 3 << 1
-        if not _before(tick, id, heap[parent], heap[parent + 1]):
-            break
-        heap[hole], heap[hole + 1], hole = heap[parent], heap[parent + 1], parent
-    heap[hole], heap[hole + 1] = tick, id
+def _digits(control: Any) -> Any:
+    return words(control.lists + 8 * _DIGITS)
 
 
 @inlined
-def _drop_first(control: Any) -> None:
-    heap, end = words(control.heap), 2 * control.heap_size - 2
-    tick, id = heap[end], heap[end + 1]
-    heap[end] = heap[end + 1] = LAST_TICK  # Unused places lose every comparison.
-    control.heap_size -= 1
-    # The hole sinks to a leaf without a branch that could be mispredicted, and the last pair rises from there.
-    hole, child = 0, 2
-    while child < end:
-        a = child + 2 * _before(heap[child + 2], heap[child + 3], heap[child], heap[child + 1])
-        b = child + 4 + 2 * _before(heap[child + 6], heap[child + 7], heap[child + 4], heap[child + 5])
-        least = a + ((b - a) & -np.int64(_before(heap[b], heap[b + 1], heap[a], heap[a + 1])))
-        heap[hole], heap[hole + 1] = heap[least], heap[least + 1]
-        hole, child = least, 4 * least + 2
-    if end:
-        _rise(heap, hole, tick, id)
+def _list_of(control: Any, tick: Any) -> Any:
+    place = (63 - leading_zeros((tick ^ control.now) | 1)) * 43 >> 8  # This divides by 6.
+    return place, tick >> 6 * place & 63
+
+
+@inlined
+def _append(control: Any, address: Any) -> None:
+    row = words(address)
+    place, digit = _list_of(control, row[TICK])
+    ring = _ring(control, place, digit)
+    last = words(ring)[PREVIOUS]
+    row[NEXT], row[PREVIOUS] = ring, last
+    words(last)[NEXT] = words(ring)[PREVIOUS] = address
+    _digits(control)[place] |= 1 << digit
+    control.places |= 1 << place
+    if control.live > _FIT_IN_CACHE:
+        # A row some way before this one points to it, so that a walk along the list can fetch it in good time.
+        recent = words(control.lists + 8 * (_RECENT + 16 * (64 * place + digit) + (row[ID] & 15)))
+        words(control.rows + recent[0])[AHEAD], recent[0] = address, address - control.rows
+
+
+@inlined
+def _note_if_empty(control: Any, place: Any, digit: Any, empty: Any) -> None:
+    digits = _digits(control)
+    digits[place] ^= np.int64(empty) << digit
+    control.places ^= np.int64(digits[place] == 0) << place
+
+
+@inlined
+def _first(control: Any) -> Any:
+    """The row of the next event, with its list. There must be one."""
+    while True:
+        place = trailing_zeros(control.places)
+        digit = trailing_zeros(_digits(control)[place])
+        ring = _ring(control, place, digit)
+        address = words(ring)[NEXT]
+        if place == 0 or address == words(ring)[PREVIOUS]:
+            return address, place, digit
+        # Time moves to the beginning of the earliest list, whose events spread out over the places below.
+        control.now = words(address)[TICK] >> 6 * place << 6 * place
+        words(ring)[NEXT] = words(ring)[PREVIOUS] = ring
+        _note_if_empty(control, place, digit, True)
+        while address != ring:
+            following = words(address)[NEXT]
+            _prefetch(words(address)[AHEAD])
+            _append(control, address)
+            address = following
 
 
 @inlined
@@ -106,63 +151,71 @@ def _bucket(control: Any, id: Any) -> Any:
 
 
 @inlined
-def _link(control: Any, id: Any) -> Any:
-    """The word that holds the address of a pending event's row, or holds 0 if there is no such event."""
-    link = _bucket(control, id)
-    while link[0] and words(link[0])[ID] != id:
-        link = words(link[0] + 8 * NEXT)
-    return link
+def _index(control: Any, address: Any) -> None:
+    bucket = _bucket(control, words(address)[ID])
+    words(address)[SAME_BUCKET], bucket[0] = bucket[0], address
 
 
 @inlined
-def _release(control: Any, link: Any) -> None:
+def _unindex(control: Any, id: Any) -> Any:
+    """Take an id out of the hash table, and give the address of its row, or 0 if it is not pending."""
+    link = _bucket(control, id)
+    while link[0] and words(link[0])[ID] != id:
+        link = words(link[0] + 8 * SAME_BUCKET)
     address = link[0]
+    if address:
+        link[0] = words(address)[SAME_BUCKET]
+    return address
+
+
+@inlined
+def _release(control: Any, address: Any, place: Any, digit: Any) -> None:
     row = words(address)
-    link[0], row[ID], row[NEXT] = row[NEXT], -1, control.free
-    control.free = address
+    before, after = row[PREVIOUS], row[NEXT]
+    words(before)[NEXT], words(after)[PREVIOUS] = after, before
+    _note_if_empty(control, place, digit, before == after)
+    row[ID], row[NEXT], control.free = -1, control.free, address
     control.live -= 1
 
 
 @inlined
 def insert(control: Any, id: Any, tick: Any, cause: Any, operation: Any) -> None:
-    """Add an event. There must be room for it."""
-    address, bucket = control.free, _bucket(control, id)
+    """Add an event whose id is the highest at its tick. There must be room for it."""
+    address = control.free
     row = words(address)
     control.free = row[NEXT]
-    row[ID], row[TICK], row[CAUSE], row[OPERATION], row[NEXT] = id, tick, cause, operation, bucket[0]
-    bucket[0] = address
-    _rise(words(control.heap), 2 * control.heap_size, tick, id)
-    control.heap_size += 1
+    row[ID], row[TICK], row[CAUSE], row[OPERATION] = id, tick, cause, operation
+    _append(control, address)
+    if control.indexed:
+        _index(control, address)
     control.live += 1
 
 
 @inlined
 def remove(control: Any, id: Any) -> bool:
     """Take an event out, and say whether it was pending."""
-    link = _link(control, id)
-    if not link[0]:
-        return False
-    _release(control, link)
-    if control.heap_size > 2 * control.live + SLACK:
-        heap, kept = words(control.heap), 0
-        for place in range(0, 2 * control.heap_size, 2):
-            tick, other = heap[place], heap[place + 1]
-            heap[place] = heap[place + 1] = LAST_TICK
-            if _link(control, other)[0]:
-                _rise(heap, 2 * kept, tick, other)
-                kept += 1
-        control.heap_size = kept
-    return True
+    if not control.indexed:
+        control.indexed = 1
+        for address in range(control.rows, control.rows + 8 * ROW * control.capacity, 8 * ROW):
+            if words(address)[ID] >= 0:
+                _index(control, address)
+    address = _unindex(control, id)
+    if address:
+        place, digit = _list_of(control, words(address)[TICK])
+        _release(control, address, place, digit)
+    return bool(address)
 
 
 @lean_kernel
 def fill(controls: Any, events: Any) -> None:
-    """Put events, as rows, into empty tables."""
+    """Put events, as rows in (tick, id) order, into tables whose lists and buckets are zero."""
     control = controls[0]
-    control.live, control.heap_size, control.free = 0, 0, control.rows
-    for k in range(control.capacity):
-        row = words(control.rows + 8 * ROW * k)
-        row[ID], row[NEXT] = -1, control.rows + 8 * ROW * (k + 1)
+    control.now, control.live, control.places, control.indexed, control.free = 0, 0, 0, 0, control.rows
+    for k in range(64 * PLACES):
+        ring = _ring(control, 0, k)
+        words(ring)[NEXT] = words(ring)[PREVIOUS] = ring
+    for address in range(control.rows, control.rows + 8 * ROW * control.capacity, 8 * ROW):
+        words(address)[ID], words(address)[NEXT] = -1, address + 8 * ROW
     for k in range(len(events)):
         insert(control, events[k, ID], events[k, TICK], events[k, CAUSE], events[k, OPERATION])
 
@@ -180,22 +233,21 @@ def _commit(control: Any) -> None:
 
 @lean_kernel
 def run(controls: Any, handler: int, state: Any, through: int, steps: int) -> bool:
-    """Run up to `steps` events, and say whether more are due. Stop early at a fault, or once the table is half full."""
+    """Run up to `steps` events, and say whether more are due. Stop early at a fault, or when rows run short."""
     control = controls[0]
-    heap = words(control.heap)
-    while control.heap_size and heap[0] <= through:
-        link = _link(control, heap[1])
-        if not link[0]:
-            _drop_first(control)
-            continue
-        if steps == 0 or 2 * control.live > control.capacity:
-            return True
-        row = words(link[0])
+    while control.live:
+        address, place, digit = _first(control)
+        row = words(address)
         id, tick, cause, operation = row[ID], row[TICK], row[CAUSE], row[OPERATION]
+        if tick > through:
+            break
+        if steps == 0 or 4 * control.live > 3 * control.capacity:
+            return True
         control.id, control.tick, control.cause, control.operation = id, tick, cause, operation
-        control.drawn, control.running = 0, 1
-        _release(control, link)
-        _drop_first(control)
+        control.now, control.drawn, control.running = tick, 0, 1
+        if control.indexed:
+            _unindex(control, id)
+        _release(control, address, place, digit)
         _call(handler, state, CompiledEvent(id, tick, None if cause < 0 else cause, operation), control)
         if control.fault:
             return True
