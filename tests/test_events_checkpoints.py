@@ -122,7 +122,8 @@ def test_local_classes_are_found_and_changed_or_unknown_ones_refused():
 def test_bytes_are_the_same_in_another_process(tmp_path):
     (script := tmp_path / "save.py").write_text(
         "from gibbous import events\n"
-        "def handler(state, event, ctx):\n    state.add(str(ctx.random()))\n    ctx.emit(event.tick + 1, {'a', 'b', 'c'})\n"
+        "def handler(state, event, ctx):\n    state.add(str(ctx.random()))\n"
+        "    ctx.emit(event.tick + 1, {'a', 'b', 'c'})\n"
         "machine = events.Machine(handler, set(), [(0, 0)], job=events.Job('j', 1))\n"
         "machine.advance(20)\nprint(machine.checkpoint().hex())"
     )
@@ -177,7 +178,8 @@ def put(*path):
     ],
 )
 def test_a_checkpoint_that_could_not_have_happened_is_refused(edit, words, max_audit):
-    assert restored(data := sample(max_audit)).advance(30) == 1
+    data = sample(max_audit)
+    assert restored(data).advance(30) == 1
     with pytest.raises(InputError, match=words):
         restored(edited(data, edit), validate=pytest.fail)
 

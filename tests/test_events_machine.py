@@ -1,3 +1,4 @@
+import copy
 import functools
 import itertools
 import os
@@ -69,6 +70,7 @@ def waits(state, event, ctx):
         (lambda: Job("j", shots=0), "shots"),
         (lambda: Job("j", params=[1]), "params"),
         (lambda: Job("j", params={"f": print}), r"params\['f'\]"),
+        (lambda: copy.deepcopy(counter()), "cannot be copied"),
         (lambda: counter(shot=3), "shot is 3"),
         (lambda: counter(limits={}), "limits"),
         (lambda: Machine(count, {}, [], job="job"), "job"),

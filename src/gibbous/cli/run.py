@@ -139,7 +139,12 @@ def _facts(result: "LongRun | Replications") -> tuple[dict[str, Any], list[list[
     from gibbous.events import LongRun
 
     job = result.job if isinstance(result, LongRun) or result.baseline is None else result.baseline.job
-    facts = {"program": job.name, "seed": job.seed, "params": _shown(job.params), "precise": result.precise}
+    facts: dict[str, Any] = {
+        "program": job.name,
+        "seed": job.seed,
+        "params": _shown(job.params),
+        "precise": result.precise,
+    }
     rows = [["Program", job.name + "".join(f", {name}={value!r}" for name, value in job.params.items())]]
     if isinstance(result, LongRun):
         facts |= {"through": result.through, "warm_up_ticks": result.warm_up_ticks}

@@ -13,7 +13,7 @@ from gibbous.events import classes
 from gibbous.events.engine import Books
 from gibbous.events.event import Event
 from gibbous.events.job import Job, Limits
-from gibbous.events.values import Packer, Unpacker
+from gibbous.events.values import Packer, Unpacker, uncollected
 
 MAGIC, VERSION = b"gibbous events\n", 1
 _HEADER = len(MAGIC) + 2
@@ -71,6 +71,7 @@ def unseal(data: bytes) -> bytes:
     return body
 
 
+@uncollected()
 def encode(saved: Saved, job: Job, handler: bytes) -> bytes:
     books, packer = saved.books, Packer(saved.limits.max_checkpoint_bytes)
 
@@ -92,6 +93,7 @@ def encode(saved: Saved, job: Job, handler: bytes) -> bytes:
     return data
 
 
+@uncollected()
 def decode(data: bytes, job: Job, handler: bytes, types: Iterable[type]) -> Saved:
     """Read a checkpoint of this job and handler, and refuse it if anything in it could not have happened."""
     sealed = unseal(data)

@@ -6,10 +6,10 @@ A name is only ever looked up among the classes that this process has already de
 import dataclasses
 import enum
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from types import MemberDescriptorType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from gibbous.errors import InputError
@@ -21,22 +21,30 @@ class Name(NamedTuple):
     fields: tuple[str, ...]
 
 
+Answer = TypeVar("Answer")
+
+
+def by_class(function: Callable[[Any], Answer]) -> Callable[[Any], Answer]:
+    """Remember what a function says of the classes that were asked about lately."""
+    return lru_cache(1024)(function)
+
+
 _last_saved: "WeakValueDictionary[Name, type]" = WeakValueDictionary()
 
 
-@lru_cache(1024)
+@by_class
 def is_named_tuple(kind: Any) -> bool:
     return issubclass(kind, tuple) and hasattr(kind, "_fields")
 
 
-@lru_cache(1024)
+@by_class
 def is_plain_dataclass(kind: Any) -> bool:
     """Whether it is a dataclass whose attributes are all there is to it, unlike one that extends list."""
     bases = (base.__new__ for base in kind.__mro__)
     return dataclasses.is_dataclass(kind) and all(new is object.__new__ or hasattr(new, "__code__") for new in bases)
 
 
-@lru_cache(1024)
+@by_class
 def slots(kind: Any) -> dict[str, Any]:
     """The descriptors of the slots that a class and its bases declare."""
     members = (item for base in kind.__mro__ if "__slots__" in vars(base) for item in vars(base).items())
@@ -45,8 +53,10 @@ def slots(kind: Any) -> dict[str, Any]:
 
 def attributes(thing: Any) -> dict[str, Any]:
     """All that an instance holds, in its slots and its dict."""
-    held = {name: getattr(thing, name) for name in slots(type(thing)) if hasattr(thing, name)}
-    return held | getattr(thing, "__dict__", {})
+    loose: dict[str, Any] = getattr(thing, "__dict__", {})
+    if names := slots(type(thing)):
+        return {name: getattr(thing, name) for name in names if hasattr(thing, name)} | loose
+    return loose
 
 
 def set_attributes(thing: Any, pairs: Iterable[tuple[str, Any]]) -> None:

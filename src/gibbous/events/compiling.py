@@ -134,7 +134,7 @@ class CompiledEngine:
     def _fill(self, events: Rows) -> None:
         """Move some events, in order, into new tables with room for half as many again."""
         bits = max(3 * len(events) // 2, self._least_room - 1).bit_length()
-        rows = np.empty((queue.ROW << bits) + queue.ROW, np.int64)
+        rows: Any = np.empty((queue.ROW << bits) + queue.ROW, np.int64)
         rows = rows[-rows.ctypes.data % 64 // 8 :][: queue.ROW << bits].reshape(-1, queue.ROW)  # One to a cache line.
         self._tables = rows, np.zeros(len(rows), np.int64), np.zeros(queue.LIST_WORDS, np.int64)
         self._set(**{name: t.ctypes.data for name, t in zip(("rows", "buckets", "lists"), self._tables, strict=True)})

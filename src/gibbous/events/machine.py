@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from gibbous.errors import Empty, InputError
 from gibbous.events import checkpoints, values
@@ -18,6 +18,7 @@ from gibbous.events.transactions import Transactions
 from gibbous.runs.arguments import instance, whole
 
 Handler = Callable[[Any, Any, Any], object]
+Validator = Callable[[Any], object]
 _DEFAULT_LIMITS = Limits()
 
 
@@ -62,13 +63,16 @@ class Machine:
             Event(id, ticks[id], None, operations[id]) for id in sorted(range(len(ticks)), key=ticks.__getitem__)
         ]
         saved = checkpoints.Saved(Books(state, pending, [], len(pending)), shot, limits, 0)
-        self._begin(handler, Identity(handler), job, saved)
+        Identity(handler)  # This reads the source now, since its file may be edited during a long run.
+        self._begin(handler, job, saved, None)
 
-    def _begin(self, handler: Handler, identity: Identity, job: Job, saved: checkpoints.Saved) -> None:
+    def _begin(self, handler: Handler, job: Job, saved: checkpoints.Saved, validate: Validator | None) -> None:
         self._job, self._shot, self._limits, self._reached = job, saved.shot, saved.limits, saved.watermark
-        self._handler_digest, self._advancing = identity.digest, False
+        self._handler, self._advancing = handler, False
         kind: Any = CompiledEngine if isinstance(handler, Compiled) else PlainEngine
         self._engine: Engine = kind(handler, saved.books, job, saved.shot, saved.limits)
+        if validate is not None:
+            _validate(validate, saved.books.state)
         self._transactions = Transactions(self._engine)
 
     def _whole(self) -> Engine:
@@ -178,7 +182,7 @@ class Machine:
             engine.state, engine.pending(), engine.completed(), created, engine.committed, cancelled, engine.digest()
         )
         saved = checkpoints.Saved(books, self._shot, self._limits, self.watermark)
-        return checkpoints.encode(saved, self._job, self._handler_digest)
+        return checkpoints.encode(saved, self._job, Identity(self._handler).digest)
 
     @classmethod
     def restore(
@@ -188,7 +192,7 @@ class Machine:
         *,
         job: Job,
         max_bytes: int = _DEFAULT_LIMITS.max_checkpoint_bytes,
-        validate: Callable[[Any], object] | None = None,
+        validate: Validator | None = None,
         limits: Limits | None = None,
         types: Iterable[type] = (),
     ) -> Self:
@@ -213,10 +217,11 @@ class Machine:
         if limits is not None:
             saved.limits = _replaced(saved, instance("limits", limits, Limits))
         machine = cls.__new__(cls)
-        machine._begin(handler, identity, job, saved)
-        if validate is not None:
-            _validate(validate, machine.state)
+        machine._begin(handler, job, saved, validate)
         return machine
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError("a Machine cannot be copied or pickled; use Machine.restore on its checkpoint()")
 
     def __repr__(self) -> str:
         return f"Machine(shot {self._shot} of {self._job.name!r}, {self._engine.committed:,} events committed)"
@@ -271,7 +276,7 @@ def _replaced(saved: checkpoints.Saved, limits: Limits) -> Limits:
     return limits
 
 
-def _validate(validate: Callable[[Any], object], state: Any) -> None:
+def _validate(validate: Validator, state: Any) -> None:
     try:
         verdict = validate(state)
     except Exception as error:

@@ -203,7 +203,9 @@ class PlainEngine:
                 if (event := take(first & LAST_TICK, None)) is None:
                     continue
                 entry = event
-                ctx._id, ctx._tick, ctx._drawn = event.id, event.tick, 0
+                ctx._id = event.id
+                ctx._tick = event.tick
+                ctx._drawn = 0
                 if loose and event.id in loose:  # The audit gets the operation as it is now.
                     entry = Event(event.id, event.tick, event.cause, values.detached(loose.pop(event.id), "operation"))
                 handler(state, event, ctx)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -181,13 +181,23 @@ def replicate(
     seconds = positive("time_limit", time_limit) if time_limit is not None else math.inf if shots else 60.0
     for job in jobs:
         program.machine(job)  # Any compiling is done now, before the threads and the clock start.
-    deadline, done, wanted = clock.now() + seconds, [], min(most, FIRST_SHOTS) if goal.is_set else most
+    done: list[list[Any]] = []
+    longest = 0.0
+    deadline, wanted = clock.now() + seconds, min(most, FIRST_SHOTS) if goal.is_set else most
 
     def pair(shot: int, stop: numbered.Stop) -> list[Reading | Failure | None] | None:
         if progress:
             progress(Progress("running shots", shot, shot / wanted))
+        nonlocal longest
+        began = clock.now()
         outcomes = [run_shot(program, job, shot, stop) for job in jobs]
-        return None if None in outcomes else outcomes
+        took = clock.now() - began
+        if None not in outcomes:
+            longest = max(longest, took)
+            return outcomes
+        # A shot that the time limit happened to cut short is left out, but not one that was running away.
+        runaway = Failure(shot, f"it was still running after {took:.3g} s, far longer than any other shot took")
+        return [each or runaway for each in outcomes] if 0 < 10 * longest < took > seconds / 10 else None
 
     while True:
         numbers = range(len(done), wanted)

@@ -9,8 +9,7 @@ import enum
 import random
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from functools import lru_cache
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,10 +17,20 @@ import numpy as np
 
 from gibbous.events import classes
 from gibbous.events.event import Event
-from gibbous.events.values import ATOMS, rank
+from gibbous.events.values import ATOMS, rank, uncollected
 
-_UNCHANGING = (type, enum.Enum, FunctionType, BuiltinFunctionType, MethodType, ModuleType, np.dtype, np.number)
-_VALUES = (tuple, frozenset, Event)
+_UNCHANGING = (
+    type,
+    enum.Enum,
+    FunctionType,
+    BuiltinFunctionType,
+    MethodType,
+    ModuleType,
+    MappingProxyType,
+    np.dtype,
+    np.number,
+)
+_VALUES, _SETS = (tuple, frozenset, Event), (set, frozenset)
 
 
 class _Part(NamedTuple):
@@ -59,7 +68,7 @@ def _write_attributes(thing: Any, items: list[Any]) -> None:
 def _read_array(thing: Any) -> list[Any]:
     data = np.asarray(thing)
     if data.dtype.hasobject:
-        return data.ravel().tolist()
+        return list(data.flat)
     return [data.shape, data.tobytes()] if data.flags.writeable else []
 
 
@@ -98,7 +107,7 @@ _PARTS: dict[Any, _Part] = {
 }
 
 
-@lru_cache(1024)
+@classes.by_class
 def _parts(kind: Any) -> tuple[_Part, ...] | None:
     """The parts of an object of this type. None if it changes in ways that cannot be read, as an iterator does."""
     if issubclass(kind, _UNCHANGING):
@@ -118,6 +127,7 @@ class Snapshot:
         opaque: The name of a type in the state that cannot be put back, or None.
     """
 
+    @uncollected()
     def __init__(self, root: Any) -> None:
         self.root, self.size = root, 0
         self.opaque: str | None = None
@@ -134,7 +144,7 @@ class Snapshot:
                 self._saved.append((thing, part, items))
                 self.size += 32 + len(items) + getattr(thing, "nbytes", 0) // 256
                 if not ATOMS.issuperset(map(type, items)):
-                    stack += sorted(items, key=rank) if isinstance(thing, set | frozenset) else items
+                    stack += sorted(items, key=rank) if isinstance(thing, _SETS) else items
 
     def restore(self) -> None:
         """Put every object back as it was."""
@@ -153,23 +163,25 @@ class Snapshot:
                 return "object", numbers[id(item)]
             if isinstance(item, _VALUES):
                 return tokens(item, (_parts(type(item)) or (_FIXED,))[0].read(item))
-            if type(item).__eq__ is object.__eq__ and not isinstance(item, enum.Enum | type):
+            kind: Any = type(item)
+            if kind.__eq__ is object.__eq__ and not isinstance(item, enum.Enum | type):
                 return type(item)
             return item if item == item and not callable(item) else type(item)
 
         def tokens(thing: Any, items: list[Any]) -> Any:
-            return frozenset(map(token, items)) if isinstance(thing, set | frozenset) else tuple(map(token, items))
+            return frozenset(map(token, items)) if isinstance(thing, _SETS) else tuple(map(token, items))
 
         return [token(self.root), *((type(thing), tokens(thing, items)) for thing, _, items in mutable)]
 
+    @uncollected()
     def clone(self) -> Any:
         """A deep copy of the root, in which shared objects and arrays that share memory still do."""
         mutable = [entry for entry in self._saved if not isinstance(entry[0], _VALUES)]
         things = {id(thing): thing for thing, _, _ in mutable}
-        twins = _array_twins([thing for thing in things.values() if isinstance(thing, np.ndarray | np.void)])
+        twins = _array_twins([thing for thing in things.values() if isinstance(thing, (np.ndarray, np.void))])
         for key, thing in things.items():
             if key not in twins:
-                twins[key] = copy.deepcopy(thing) if type(thing).__module__.startswith("numpy") else copy.copy(thing)
+                twins[key] = _shell(thing)
 
         def twin(item: Any) -> Any:
             if type(item) in ATOMS or not isinstance(item, _VALUES) or isinstance(item, enum.Enum):
@@ -183,6 +195,14 @@ class Snapshot:
             if part.read is not _read_array or thing.dtype.hasobject:
                 part.write(twins[id(thing)], [twin(item) for item in items])
         return twin(self.root)
+
+
+def _shell(thing: Any) -> Any:
+    """An object like `thing`, to be written into. It hashes alike from the start, as it may go into a set before that."""
+    kind: Any = type(thing)
+    if kind is list or kind is dict or (kind.__hash__ is None and classes.is_plain_dataclass(kind)):
+        return kind() if kind is list or kind is dict else object.__new__(kind)
+    return copy.deepcopy(thing) if kind.__module__.startswith("numpy") else copy.copy(thing)
 
 
 def _array_twins(arrays: list[Any]) -> dict[int, Any]:

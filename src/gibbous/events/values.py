@@ -4,11 +4,12 @@ None, bools, floats, text, bytes and 64-bit integers stand for themselves. Anyth
 tag. Each mutable object has one row in a table and is referred to by its number, so depth and cycles cost no recursion.
 """
 
-import dataclasses
 import enum
+import gc
 import math
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
@@ -33,6 +34,18 @@ _ARRAYS = {kind.__name__: kind for kind in (np.ndarray, np.recarray, np.void, np
 
 Place = tuple[Any, ...]
 """A name, or the place of a container with a format and the key in it. It becomes text only for an error."""
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """Pause the garbage collector, which otherwise takes most of the time that walking a large state does."""
+    was_on = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _spelled(place: Place) -> str:
@@ -240,7 +253,7 @@ class Unpacker:
             return
         name, items = row[:2]
         if name == "dataclass":
-            deep = hashed and type(blank).__hash__ is not object.__hash__
+            deep = hashed and self._kinds[row[2]].__hash__ is not object.__hash__
             classes.set_attributes(blank, zip(row[3], self.each(items, deep), strict=True))
         elif isinstance(blank, dict):
             half = len(items) // 2
@@ -302,7 +315,7 @@ def detached(value: Any, name: str) -> Any:
         return value.copy()
     if kind is dict and ATOMS.issuperset(map(type, chain(value, value.values()))):
         return value.copy()
-    if dataclasses.is_dataclass(kind) and classes.is_plain_dataclass(kind):
+    if classes.is_plain_dataclass(kind):
         attributes = classes.attributes(value)
         if ATOMS.issuperset(map(type, attributes.values())):
             classes.set_attributes(twin := object.__new__(kind), attributes.items())

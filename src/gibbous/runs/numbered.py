@@ -31,7 +31,8 @@ def run(work: Callable[[int, Stop], Result | None], numbers: range, workers: int
     Later results are dropped even if they are there, since keeping whichever finished would favour quick pieces.
     """
     results: dict[int, Result | None] = {}
-    waiting, failed = iter(numbers), []
+    failed: list[bool] = []
+    waiting = iter(numbers)
 
     def stop() -> bool:
         return bool(failed) or clock.now() > deadline

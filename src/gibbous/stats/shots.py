@@ -16,7 +16,7 @@ SKEW_ROOM = 1.6
 
 def linearised(name: str, totals: Floats, counts: Floats) -> tuple[float, Floats]:
     """Σ totals / Σ counts, and deviations whose mean has the same error."""
-    if not (some := np.count_nonzero(counts)):
+    if not (some := int(np.count_nonzero(counts))):
         raise Empty(f"{name} has no items to average")
     if some < MIN_ESS:
         raise NotConverged(

@@ -45,7 +45,7 @@ def warm_up(totals: Floats, counts: Floats) -> int:
 
 def mean(name: str, totals: Floats, counts: Floats) -> Estimate:
     """The mean of windows that follow the warm-up. `ess` and `tau_int` count windows."""
-    if (some := np.count_nonzero(counts)) < MIN_ESS:
+    if (some := int(np.count_nonzero(counts))) < MIN_ESS:
         raise NotConverged(f"{name} has items in only {some} windows after the warm-up; {_ADVICE}", ess=some)
     value, deviations = shots.linearised(name, totals, counts)
     # The totals are differences of running sums, and carry the rounding of those.
@@ -66,5 +66,5 @@ def mean(name: str, totals: Floats, counts: Floats) -> Estimate:
     reach = max(shots.tail_reach(deviations) / ess, shots.tail_reach(stretches) / _STRETCHES if stretches.any() else 0)
     stderr = size * widened(summary.error_variance[0], reach * ess / size, ess, 0.0)
     # A run that only just passes is likely to be one that missed its long excursions.
-    stderr *= math.sqrt(1 + 4 * (LEAST_ESS / ess) ** 3)
+    stderr *= math.sqrt(1 + 4 * (LEAST_ESS / ess) ** 4)
     return Estimate(value, stderr, ess, tau, summary.dof[0])

@@ -7,7 +7,7 @@ import numpy as np
 from numba import from_dtype, types
 from numba.core.errors import TypingError
 from numba.experimental import structref
-from numba.extending import intrinsic, models, overload_attribute, overload_method, register_jitable, register_model
+from numba.extending import intrinsic, models, overload_attribute, overload_method, register_model
 
 from gibbous.events.kernels import queue
 from gibbous.events.kernels.draws import Draws, draw, name_key
@@ -42,7 +42,7 @@ def _control(_: Any, ctx: Any) -> Any:
 
 
 @inlined
-def _fail(control: Any, fault: int, culprit: int) -> None:
+def _fail(control: Any, fault: int, culprit: Any) -> None:
     if not control.fault:
         control.fault, control.culprit = fault, culprit
     raise RuntimeError("the event is to be rolled back")
@@ -111,18 +111,18 @@ def _stream(ctx: Any, name: Any, key: Any) -> Any:
     return stream
 
 
-@register_jitable(**_INLINE)  # type: ignore[untyped-decorator]
-def _next(source: Any) -> Any:
-    source.drawn += 1
-    return draw(source.key, source.id, source.drawn)
+def _next_in_stream(self: Any) -> Any:
+    self.drawn += 1
+    return draw(self.key, self.id, self.drawn)
 
 
 def _add_method(kind: type, name: str, method: Any) -> None:
-    overload_method(kind, name, jit_options=_INLINE)(functools.wraps(method)(lambda *_, **__: method))
+    options = _INLINE if name in ("random", "uniform", "bernoulli", "exponential") else {}
+    overload_method(kind, name, jit_options=options)(functools.wraps(method)(lambda *_, **__: method))
 
 
-_add_method(ContextType, "random", lambda self: _next(_control(self)))
-_add_method(StreamType, "random", lambda self: _next(self))
+_add_method(ContextType, "random", lambda self: queue.next_draw(_control(self)))
+_add_method(StreamType, "random", _next_in_stream)
 for _name, _method in vars(Draws).items():
     if _name != "random" and not _name.startswith("_"):
         _add_method(ContextType, _name, _method)

@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from numba.extending import intrinsic
 
+from gibbous.events.kernels.draws import draw
 from gibbous.runs.kernels.jit import inlined, lean_kernel
 
 _FIELDS = (
@@ -29,10 +30,11 @@ ID, TICK, CAUSE, OPERATION, NEXT, PREVIOUS, SAME_BUCKET, AHEAD, ROW = range(9)
 
 PLACES = 11
 _DIGITS, _RECENT = 2 * 64 * PLACES, 2 * 64 * PLACES + 16
-LIST_WORDS = _RECENT + 16 * 64 * PLACES
-"""Each list is a ring through a pair of links. Then come a bit for each list, and sixteen recent rows of each."""
-
+_EARLY = _RECENT + 16 * 64 * PLACES
 _FIT_IN_CACHE = 4096
+LIST_WORDS = _EARLY + 2 * _FIT_IN_CACHE
+"""Each list is a ring through a pair of links. Then come a bit and 16 recent rows for each, and the early draws."""
+
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -179,6 +181,21 @@ def _release(control: Any, address: Any, place: Any, digit: Any) -> None:
 
 
 @inlined
+def _early_draw(control: Any, id: Any) -> Any:
+    return words(control.lists + 8 * _EARLY + 16 * (id & _FIT_IN_CACHE - 1))
+
+
+@inlined
+def next_draw(control: Any) -> Any:
+    """The current event's next uniform number. The first was made when the event was, if it is still there."""
+    control.drawn += 1
+    early = _early_draw(control, control.id)
+    if control.drawn == 1 and early[0] == ~control.id:
+        return np.int64(early[1]).view(np.float64)
+    return draw(control.key, control.id, control.drawn)
+
+
+@inlined
 def insert(control: Any, id: Any, tick: Any, cause: Any, operation: Any) -> None:
     """Add an event whose id is the highest at its tick. There must be room for it."""
     address = control.free
@@ -188,6 +205,10 @@ def insert(control: Any, id: Any, tick: Any, cause: Any, operation: Any) -> None
     _append(control, address)
     if control.indexed:
         _index(control, address)
+    if control.live < _FIT_IN_CACHE // 2:
+        # Each event waits for the draws of the one before. Made now, this draw overlaps with that wait.
+        early = _early_draw(control, id)
+        early[0], early[1] = ~id, np.float64(draw(control.key, id, 1)).view(np.int64)
     control.live += 1
 
 

@@ -16,6 +16,7 @@ from gibbous.ising.samples.sample_set import SampleSet
 from gibbous.ising.target import Target
 from gibbous.runs import arguments, numbered
 from gibbous.runs.workers import MAX_THREADS, available_cores
+from gibbous.stats import Chains
 
 MAX_KEPT_SPINS = 1 << 30
 MAX_PERIODS = 1 << 36
@@ -82,5 +83,5 @@ def clockless(
     made = from_chains(model, beta, np.stack([each.draws for each in chips]), burn_in=burn_in, thin=thin, clamp=clamp)
     ledger = Ledger(sum(int(each.run["updates"]) for each in chips), chains * draws * model.n, chains * model.n)
     method = f"clockless, with a delay of {delay:g} periods" if delay else "clockless"
-    provenance = replace(made.provenance, starts="random")  # type: ignore[call-arg]
+    provenance = Chains(beta, burn_in, thin, chains, "random")
     return replace(made, provenance=provenance, method=method, ledger=ledger, seed=job.seed, sweeps=periods)

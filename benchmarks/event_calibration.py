@@ -1,0 +1,76 @@
+"""How often the intervals of `events.replicate` and `events.long_run` hold a known truth. Takes the number of seeds."""
+
+import math
+import runpy
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from timing import print_table
+
+from gibbous import Refused, events
+from gibbous.stats import shots
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+MM1, BELL = (runpy.run_path(str(EXAMPLES / name)) for name in ("mm1.py", "bell_pairs.py"))
+SEEDS = int(sys.argv[1]) if len(sys.argv) > 1 else 200
+
+LAWS = {
+    "normal": (lambda rng, n: rng.normal(size=n), 0.0),
+    "exponential": (lambda rng, n: rng.exponential(size=n), 1.0),
+    "an event of probability 0.02": (lambda rng, n: 1.0 * (rng.random(n) < 0.02), 0.02),
+    "0, or exponential in 5% of shots": (lambda rng, n: rng.exponential(size=n) * (rng.random(n) < 0.05), 0.05),
+    "lognormal, σ = 1": (lambda rng, n: rng.lognormal(size=n), math.exp(0.5)),
+    "lognormal, σ = 2": (lambda rng, n: rng.lognormal(0, 2, n), math.exp(2)),
+    "Pareto 1.5, of infinite variance": (lambda rng, n: rng.pareto(1.5, n), 2.0),
+}
+
+
+def law_row(name):
+    (draw, truth), rng = LAWS[name], np.random.default_rng(0)
+    hits = [[shots.mean(name, draw(rng, n), np.ones(n)).covers(truth) for _ in range(2000)] for n in (30, 100, 1000)]
+    return [name, *(f"{100 * np.mean(each):.1f}" for each in hits)]
+
+
+def crowded(params):
+    station, initial = MM1["start_compiled"](params)
+    station["arrived"] = 1000
+    return station, [*initial, (0, MM1["DEPART"])]
+
+
+def queue(load, services=None, program=MM1["compiled"]):
+    through = services and services * MM1["SERVICE"]
+    return lambda seed: events.long_run(program, through, params={"load": load}, seed=seed)["stay"].covers(
+        1 / (1 - load)
+    )
+
+
+def bell(truth, **options):
+    return lambda seed: events.replicate(BELL["link"], seed=seed, **options)["delivered"].covers(truth)
+
+
+RUNS = {
+    "Bell pairs delivered, to a precision of 0.04": bell(1 - 0.82**5, precision=0.04),
+    "Bell pairs, 6 attempts less 5, 50 shots": bell(0.82**5 - 0.82**6, shots=50, versus={"max_attempts": 6}),
+    "M/M/1 at load 0.8, default length": queue(0.8),
+    "M/M/1 at load 0.8, 30,000 services": queue(0.8, 30_000),
+    "M/M/1 at load 0.8, 100,000 services, from 1,000 waiting": queue(
+        0.8, 100_000, replace(MM1["compiled"], start=crowded)
+    ),
+}
+
+
+def run_row(name):
+    hits = []
+    for seed in range(SEEDS):
+        try:
+            hits.append(RUNS[name](seed))
+        except Refused:
+            continue
+    return [name, f"{100 * np.mean(hits):.1f}", f"{100 - 100 * len(hits) / SEEDS:.1f}"]
+
+
+if __name__ == "__main__":
+    print_table(["A shot's value", "30 shots", "100", "1,000"], map(law_row, LAWS))
+    print_table(["Run", "Covered, %", "Refused, %"], map(run_row, RUNS))
