@@ -269,6 +269,16 @@ def test_the_audit_keeps_an_operation_as_it_was_and_knows_what_was_cancelled():
         machine.why(1)
 
 
+@both
+def test_a_rollback_from_far_past_a_short_audit_keeps_the_audit(handler, monkeypatch):
+    monkeypatch.setattr("gibbous.events.transactions._STRETCH_S", 1e9)
+    machine, clean = (counter(handler, 9000, limits=Limits(max_audit=3)) for _ in range(2))
+    with pytest.raises(events.EventFailed):
+        machine.advance()
+    clean.advance(max_steps=9000)
+    assert machine.checkpoint() == clean.checkpoint()
+
+
 def test_timeouts_that_are_cancelled_take_no_memory():
     def handler(state, event, ctx):
         ctx.cancel(ctx.emit(event.tick + 10**12))

@@ -52,7 +52,7 @@ class Engine(Protocol):
         """All that a handler can change in place."""
 
     def run(self, through: int, steps: int) -> bool:
-        """Run up to `steps` events, none later than `through`, and say whether more are due."""
+        """Run some events, up to `steps` and none later than `through`, and say whether more are due."""
 
     def mark(self) -> Mark: ...
 

@@ -21,6 +21,7 @@ from gibbous.events.kernels.draws import INFINITY, Draws, draw, draw_exponential
 from gibbous.events.values import CONSTANT_TYPES
 from gibbous.runs.arguments import instance, whole
 
+_MOST_STEPS = 4096
 _IDLE = LAST_TICK + 1
 _NEVER = _IDLE << 63
 """The last entry of every heap, which spares the loop a test for an empty one."""
@@ -192,11 +193,12 @@ class PlainEngine:
         return self.state, *self._ctx._loose.values()
 
     def run(self, through: int, steps: int) -> bool:
+        self._trim()
         ctx, handler, state, commit = self._ctx, self._handler, self.state, self._log.append
         heap, waiting, loose, take = ctx._heap, ctx._waiting, ctx._loose, ctx._waiting.pop
         end, entry = through + 1 << 63, None
         try:
-            for _ in repeat(None, steps):
+            for _ in repeat(None, min(steps, _MOST_STEPS)):
                 if (first := heappop(heap)) >= end:
                     heappush(heap, first)
                     break
@@ -217,30 +219,29 @@ class PlainEngine:
             raise
         finally:
             ctx._tick = _IDLE
+        self.digest()  # Now, while these events are in the processor's cache.
         while heap[0] < end and heap[0] & LAST_TICK not in waiting:
             heappop(heap)
         return heap[0] < end
 
-    def mark(self) -> Mark:
-        ctx, log = self._ctx, self._log
-        self.digest()
-        if (excess := len(log) - self._max_audit) > self._max_audit // 4:
+    def _trim(self) -> None:
+        """Forget old events. One more than the audit's is kept, because a rollback may commit an event on trial."""
+        if (excess := len(self._log) - self._max_audit - 1) > self._max_audit // 32:
+            self.digest()
             self._dropped += excess
-            del log[:excess]
-        heap, waiting, loose = ctx._heap.copy(), ctx._waiting.copy(), ctx._loose.copy()
-        created, cancelled, length, digest = ctx._created, ctx._cancelled, len(log), self._digest
+            del self._log[:excess]
+
+    def mark(self) -> Mark:
+        ctx, committed, digest = self._ctx, self.committed, self.digest()
+        heap, waiting, loose, counts = ctx._heap.copy(), ctx._waiting.copy(), ctx._loose.copy(), self.counts()
 
         def rewind() -> None:
             ctx._heap, ctx._waiting, ctx._loose = heap.copy(), waiting.copy(), loose.copy()
-            ctx._created, ctx._cancelled, ctx._fault, self._digest, self.current = (
-                created,
-                cancelled,
-                None,
-                digest,
-                None,
-            )
-            ctx._ceiling = 0
-            del log[length:]
+            (ctx._created, ctx._cancelled), ctx._fault, ctx._ceiling = counts, None, 0
+            # Any audit that was trimmed since is not missed, as the replay writes a whole one.
+            self._dropped = min(self._dropped, committed)
+            del self._log[committed - self._dropped :]
+            self._digest, self.current = (committed, digest), None
 
         return Mark(rewind, len(heap))
 

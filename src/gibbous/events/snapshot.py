@@ -127,7 +127,6 @@ class Snapshot:
         opaque: The name of a type in the state that cannot be put back, or None.
     """
 
-    @uncollected()
     def __init__(self, root: Any) -> None:
         self.root, self.size = root, 0
         self.opaque: str | None = None
@@ -198,7 +197,7 @@ class Snapshot:
 
 
 def _shell(thing: Any) -> Any:
-    """An object like `thing`, to be written into. It hashes alike from the start, as it may go into a set before that."""
+    """An object like `thing`, to be written into. It hashes alike at once, since a set may take it first."""
     kind: Any = type(thing)
     if kind is list or kind is dict or (kind.__hash__ is None and classes.is_plain_dataclass(kind)):
         return kind() if kind is list or kind is dict else object.__new__(kind)
