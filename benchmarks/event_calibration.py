@@ -51,7 +51,7 @@ def bell(truth, **options):
 
 
 RUNS = {
-    "Bell pairs delivered, to a precision of 0.04": bell(1 - 0.82**5, precision=0.04),
+    "Bell pairs delivered, to a precision of 0.04": bell(1 - 0.82**5, precision={"delivered": 0.04}),
     "Bell pairs, 6 attempts less 5, 50 shots": bell(0.82**5 - 0.82**6, shots=50, versus={"max_attempts": 6}),
     "M/M/1 at load 0.8, default length": queue(0.8),
     "M/M/1 at load 0.8, 30,000 services": queue(0.8, 30_000),

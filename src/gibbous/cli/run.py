@@ -1,16 +1,17 @@
 """`gibbous run`: replications of an event model, or one long run of it."""
 
 import ast
-import runpy
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from gibbous.cli import options, output, progress
 from gibbous.errors import InputError, Refused
+from gibbous.runs import clock
 
 if TYPE_CHECKING:
     from gibbous.events import LongRun, Program, Replications
@@ -59,6 +60,7 @@ def run(
     result: LongRun | Replications
     # What the model prints must not mix with the results.
     with redirect_stdout(sys.stderr), progress.shown() as listener:
+        clock.on_pause.clear()  # The notice that compiling is done once is not true of a user's handler.
         program = _load(target)
         common: dict[str, Any] = {"precision": precision, "relative": relative, "time_limit": time_limit, "seed": seed}
         common |= {"params": _settings("--param", param, program), "progress": listener}
@@ -94,8 +96,10 @@ def _load(target: str) -> "Program":
     if not Path(file).is_file():
         raise InputError(f"there is no file {file}; give FILE:NAME, such as examples/mm1.py:plain")
     sys.path.insert(0, str(Path(file).resolve().parent))  # It may import its neighbours, as a script can.
+    module = sys.modules["gibbous_model"] = ModuleType("gibbous_model")  # Numba's cache finds it by this name.
+    module.__file__, names = file, vars(module)
     try:
-        names = runpy.run_path(file, run_name="gibbous_model")
+        exec(compile(Path(file).read_bytes(), file, "exec"), names)
     except (Exception, SystemExit) as error:
         raise InputError(f"{file} raised {type(error).__name__}: {error}") from error
     programs = {key: value for key, value in names.items() if isinstance(value, Program)}

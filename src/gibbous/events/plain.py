@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Mapping
 from functools import cache
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 from itertools import repeat
 from numbers import Integral
 from types import MappingProxyType
@@ -14,6 +14,7 @@ from numba import njit
 
 from gibbous.errors import InputError
 from gibbous.events import values
+from gibbous.events.agenda import NEVER, Agenda
 from gibbous.events.engine import Books, Mark
 from gibbous.events.event import LAST_TICK, Event, in_the_past, over_limit, unknown_id
 from gibbous.events.job import Job, Limits
@@ -22,11 +23,7 @@ from gibbous.events.values import CONSTANT_TYPES
 from gibbous.runs.arguments import instance, whole
 
 _MOST_STEPS = 4096
-_IDLE = LAST_TICK + 1
-_NEVER = _IDLE << 63
-"""The last entry of every heap, which spares the loop a test for an empty one."""
-
-_encode = msgspec.msgpack.Encoder(order="deterministic").encode
+_encode = msgspec.msgpack.Encoder(enc_hook=lambda array: array.tolist(), order="deterministic").encode
 
 
 @cache
@@ -67,19 +64,25 @@ class Context(Stream):
     """
 
     __slots__ = (
-        *("_cancelled", "_ceiling", "_created", "_fault", "_heap", "_limits", "_loose", "_tick", "_waiting"),
-        *("params", "shot"),
+        "_agenda",
+        "_cancelled",
+        "_ceiling",
+        "_created",
+        "_fault",
+        "_limits",
+        "_loose",
+        "_tick",
+        "params",
+        "shot",
     )
 
     def __init__(self, books: Books, job: Job, shot: int, limits: Limits) -> None:
         super().__init__(job.key(shot), -1)
         self.params: Mapping[str, Any] = MappingProxyType(values.detached(job.params, "params"))
         self.shot, self._limits, self._ceiling = shot, limits, 0
-        self._created, self._cancelled, self._tick = books.created, books.cancelled, _IDLE
+        self._created, self._cancelled, self._tick = books.created, books.cancelled, NEVER
         self._fault: InputError | None = None
-        self._waiting = {event.id: event for event in books.pending}
-        # One integer orders the heap faster than a pair. Entries of cancelled events stay until they come up.
-        self._heap = [event.tick << 63 | event.id for event in books.pending] + [_NEVER]
+        self._agenda = Agenda(books.pending)
         # The operations that could change while they wait, by id.
         self._loose = {e.id: e.operation for e in books.pending if not values.is_constant(e.operation)}
 
@@ -93,8 +96,13 @@ class Context(Stream):
         if type(operation) not in CONSTANT_TYPES and not values.is_constant(operation):
             values.detached(operation, "operation")
             self._loose[id] = operation
-        self._waiting[id] = Event(id, tick, self._id, operation)
-        heappush(self._heap, tick << 63 | id)
+        agenda, event = self._agenda, Event(id, tick, self._id, operation)
+        if agenda.slots.setdefault(tick, event) is event:
+            heappush(agenda.heap, tick)
+        else:
+            agenda.join(event)
+        if agenda.index is not None:
+            agenda.index[id] = tick
         self._created = id + 1
         return id
 
@@ -103,13 +111,10 @@ class Context(Stream):
         self._require_running()
         if not (_is_whole(event_id) and 0 <= event_id < self._created):
             self._fail(unknown_id(event_id, self._created))
-        if self._waiting.pop(event_id, None) is None:
+        if not self._agenda.remove(event_id):
             return False
         self._loose.pop(event_id, None)
         self._cancelled += 1
-        if len(self._heap) > 2 * len(self._waiting) + 64:
-            self._heap[:] = [entry for entry in self._heap if entry & LAST_TICK in self._waiting or entry == _NEVER]
-            heapify(self._heap)
         return True
 
     def stream(self, name: str, key: Any) -> Stream:
@@ -133,12 +138,12 @@ class Context(Stream):
         limits = self._limits
         if self._created >= limits.max_events:
             self._fail(over_limit("max_events", limits.max_events))
-        if len(self._waiting) >= limits.max_pending:
+        if len(self._agenda) >= limits.max_pending:
             self._fail(over_limit("max_pending", limits.max_pending))
-        self._ceiling = min(limits.max_events, self._created + limits.max_pending - len(self._waiting))
+        self._ceiling = min(limits.max_events, self._created + limits.max_pending - len(self._agenda))
 
     def _require_running(self) -> None:
-        if self._tick == _IDLE:
+        if self._tick == NEVER:
             raise InputError("a ctx was used after its handler had returned; only a running handler may use it")
 
     def _fail(self, fault: InputError) -> NoReturn:
@@ -195,18 +200,22 @@ class PlainEngine:
     def run(self, through: int, steps: int) -> bool:
         self._trim()
         ctx, handler, state, commit = self._ctx, self._handler, self.state, self._log.append
-        heap, waiting, loose, take = ctx._heap, ctx._waiting, ctx._loose, ctx._waiting.pop
-        end, entry = through + 1 << 63, None
+        agenda, loose, entry = ctx._agenda, ctx._loose, None
+        heap, take = agenda.heap, agenda.slots.pop
         try:
             for _ in repeat(None, min(steps, _MOST_STEPS)):
-                if (first := heappop(heap)) >= end:
-                    heappush(heap, first)
+                if (tick := heappop(heap)) > through:
+                    heappush(heap, tick)
                     break
-                if (event := take(first & LAST_TICK, None)) is None:
-                    continue
+                if type(event := take(tick, None)) is not Event:
+                    if event is None:
+                        continue
+                    event = agenda.lead(event)
+                if agenda.index is not None:
+                    del agenda.index[event.id]
                 entry = event
                 ctx._id = event.id
-                ctx._tick = event.tick
+                ctx._tick = tick
                 ctx._drawn = 0
                 if loose and event.id in loose:  # The audit gets the operation as it is now.
                     entry = Event(event.id, event.tick, event.cause, values.detached(loose.pop(event.id), "operation"))
@@ -218,11 +227,9 @@ class PlainEngine:
             self.current = None if self._log and self._log[-1] is entry else entry
             raise
         finally:
-            ctx._tick = _IDLE
+            ctx._tick = NEVER
         self.digest()  # Now, while these events are in the processor's cache.
-        while heap[0] < end and heap[0] & LAST_TICK not in waiting:
-            heappop(heap)
-        return heap[0] < end
+        return agenda.next_tick() <= through
 
     def _trim(self) -> None:
         """Forget old events. One more than the audit's is kept, because a rollback may commit an event on trial."""
@@ -233,17 +240,17 @@ class PlainEngine:
 
     def mark(self) -> Mark:
         ctx, committed, digest = self._ctx, self.committed, self.digest()
-        heap, waiting, loose, counts = ctx._heap.copy(), ctx._waiting.copy(), ctx._loose.copy(), self.counts()
+        agenda, loose, counts = ctx._agenda.copy(), ctx._loose.copy(), self.counts()
 
         def rewind() -> None:
-            ctx._heap, ctx._waiting, ctx._loose = heap.copy(), waiting.copy(), loose.copy()
+            ctx._agenda, ctx._loose = agenda.copy(), loose.copy()
             (ctx._created, ctx._cancelled), ctx._fault, ctx._ceiling = counts, None, 0
             # Any audit that was trimmed since is not missed, as the replay writes a whole one.
             self._dropped = min(self._dropped, committed)
             del self._log[committed - self._dropped :]
             self._digest, self.current = (committed, digest), None
 
-        return Mark(rewind, len(heap))
+        return Mark(rewind, len(agenda))
 
     def digest(self) -> int:
         covered, value = self._digest
@@ -252,13 +259,11 @@ class PlainEngine:
         return self._digest[1]
 
     def queued(self) -> Any:
-        ctx = self._ctx
-        constant = [event for event in ctx._waiting.values() if event.id not in ctx._loose]
-        return self.counts(), sorted(e for e in ctx._heap if e & LAST_TICK in ctx._waiting), _as_bytes(constant)
+        pending, loose = self.pending(), self._ctx._loose
+        return self.counts(), _as_bytes([Event(e.id, e.tick, e.cause, None) if e.id in loose else e for e in pending])
 
     def pending(self) -> list[Event]:
-        waiting = self._ctx._waiting
-        return [waiting[id] for entry in sorted(self._ctx._heap)[:-1] if (id := entry & LAST_TICK) in waiting]
+        return self._ctx._agenda.events()
 
     def completed(self) -> list[Event]:
         return self._log[-self._max_audit :]

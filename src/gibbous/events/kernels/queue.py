@@ -205,8 +205,9 @@ def insert(control: Any, id: Any, tick: Any, cause: Any, operation: Any) -> None
     _append(control, address)
     if control.indexed:
         _index(control, address)
-    if control.live < _FIT_IN_CACHE // 2:
+    elif control.live < _FIT_IN_CACHE // 2:
         # Each event waits for the draws of the one before. Made now, this draw overlaps with that wait.
+        # A model that cancels would throw too many of them away.
         early = _early_draw(control, id)
         early[0], early[1] = ~id, np.float64(draw(control.key, id, 1)).view(np.int64)
     control.live += 1
