@@ -2,7 +2,7 @@
 
 Ticks only grow, so the queue is a radix of lists and never compares events. Written in base 64, an event's tick first
 differs from `now` in some digit; the event is in the list for that place and digit. Lists keep their order, which puts
-events of one tick in id order. A hash table by id is kept from the first cancellation on. All is reached through
+events of one tick in id order. A hash table by id is kept once an old event has been cancelled. All is reached through
 addresses in one `CONTROL` record, so that a handler's context is a single pointer and nothing counts references.
 """
 
@@ -32,7 +32,7 @@ PLACES = 11
 _DIGITS, _RECENT = 2 * 64 * PLACES, 2 * 64 * PLACES + 16
 _EARLY = _RECENT + 16 * 64 * PLACES
 _FIT_IN_CACHE = 4096
-LIST_WORDS = _EARLY + 2 * _FIT_IN_CACHE
+LIST_WORDS = _EARLY + 3 * _FIT_IN_CACHE
 """Each list is a ring through a pair of links. Then come a bit and 16 recent rows for each, and the early draws."""
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -182,7 +182,8 @@ def _release(control: Any, address: Any, place: Any, digit: Any) -> None:
 
 @inlined
 def _early_draw(control: Any, id: Any) -> Any:
-    return words(control.lists + 8 * _EARLY + 16 * (id & _FIT_IN_CACHE - 1))
+    """Where a recent event has its inverted id, its first draw and the address of its row."""
+    return words(control.lists + 8 * _EARLY + 24 * (id & _FIT_IN_CACHE - 1))
 
 
 @inlined
@@ -205,23 +206,26 @@ def insert(control: Any, id: Any, tick: Any, cause: Any, operation: Any) -> None
     _append(control, address)
     if control.indexed:
         _index(control, address)
-    elif control.live < _FIT_IN_CACHE // 2:
+    if control.live < _FIT_IN_CACHE // 2:
         # Each event waits for the draws of the one before. Made now, this draw overlaps with that wait.
-        # A model that cancels would throw too many of them away.
         early = _early_draw(control, id)
-        early[0], early[1] = ~id, np.float64(draw(control.key, id, 1)).view(np.int64)
+        early[0], early[1], early[2] = ~id, np.float64(draw(control.key, id, 1)).view(np.int64), address
     control.live += 1
 
 
 @inlined
 def remove(control: Any, id: Any) -> bool:
     """Take an event out, and say whether it was pending."""
-    if not control.indexed:
-        control.indexed = 1
-        for address in range(control.rows, control.rows + 8 * ROW * control.capacity, 8 * ROW):
-            if words(address)[ID] >= 0:
-                _index(control, address)
-    address = _unindex(control, id)
+    early = _early_draw(control, id)
+    if not control.indexed and early[0] == ~id:
+        address = early[2] if words(early[2])[ID] == id else 0
+    else:
+        if not control.indexed:
+            control.indexed = 1
+            for row in range(control.rows, control.rows + 8 * ROW * control.capacity, 8 * ROW):
+                if words(row)[ID] >= 0:
+                    _index(control, row)
+        address = _unindex(control, id)
     if address:
         place, digit = _list_of(control, words(address)[TICK])
         _release(control, address, place, digit)
