@@ -98,6 +98,14 @@ def test_what_cannot_be_saved_is_refused_by_name(value):
         machine_of({"nodes": [0, Node(value)], "grid": GRID}).checkpoint()
 
 
+def test_parameters_that_a_handler_changed_are_not_saved_as_the_jobs():
+    machine = Machine(lambda state, event, ctx: ctx.params["b"].append(3), {}, [(0, 0)], job=JOB)
+    machine.advance()
+    with pytest.raises(InputError, match="params were changed"):
+        machine.checkpoint()
+    assert JOB.params["b"] == [2]
+
+
 def test_the_size_limit_is_exact_and_stops_the_encoding_early():
     size = len(machine_of([1], limits=Limits(max_checkpoint_bytes=1000)).checkpoint())
     assert len(machine_of([1], limits=Limits(max_checkpoint_bytes=size)).checkpoint()) == size

@@ -112,6 +112,7 @@ class CompiledEngine:
 
     def __init__(self, handler: Compiled, books: Books, job: Job, shot: int, limits: Limits) -> None:
         self.state, self._limits, self._least_room = books.state, limits, 64
+        self.params = dict(job.params)
         pending, audit = _rows(books.pending), _rows(books.audit)
         self._argument = _argument(self.state)
         self._handler = handler.address(self._argument)

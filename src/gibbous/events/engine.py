@@ -35,6 +35,7 @@ class Engine(Protocol):
     """Runs events. An exception may leave the current one half done."""
 
     state: Any
+    params: dict[str, Any]
 
     @property
     def committed(self) -> int: ...

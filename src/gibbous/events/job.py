@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from functools import cached_property
 from typing import Any
 
 from gibbous.errors import InputError
@@ -31,9 +30,8 @@ class Job:
         object.__setattr__(self, "seed", seeds.resolve(self.seed))
         object.__setattr__(self, "shots", whole("shots", self.shots, 1, 2**63 - 1))
         object.__setattr__(self, "params", values.detached(params, "params"))
-        _ = self.identity
 
-    @cached_property
+    @property
     def identity(self) -> dict[str, bytes]:
         """Each field, encoded so that equal jobs give equal bytes."""
         return {each.name: values.canonical(getattr(self, each.name), each.name) for each in fields(self)}

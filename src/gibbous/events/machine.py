@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NoReturn, Self
 
+import numpy as np
+
 from gibbous.errors import Empty, InputError
 from gibbous.events import checkpoints, values
 from gibbous.events.compiling import Compiled, CompiledEngine
@@ -58,7 +60,10 @@ class Machine:
         job = Job("unnamed") if job is None else instance("job", job, Job)
         shot = whole("shot", shot, 0, job.shots - 1)
         ticks, operations = _initial(initial, instance("limits", limits, Limits))
-        state, operations = Snapshot((state, operations)).clone()
+        try:
+            state, operations = Snapshot((state, operations)).clone()
+        except (RecursionError, TypeError) as error:
+            raise InputError(f"the state cannot be copied: {error}") from error
         pending = [
             Event(id, ticks[id], None, operations[id]) for id in sorted(range(len(ticks)), key=ticks.__getitem__)
         ]
@@ -177,6 +182,8 @@ class Machine:
             LimitReached: The bytes would pass `limits.max_checkpoint_bytes`.
         """
         engine = self._whole()
+        if values.canonical(engine.params, "params") != self._job.identity["params"]:
+            raise InputError("the job's params were changed during the run; keep whatever changes in the state")
         created, cancelled = engine.counts()
         books = Books(
             engine.state, engine.pending(), engine.completed(), created, engine.committed, cancelled, engine.digest()
@@ -281,5 +288,5 @@ def _validate(validate: Validator, state: Any) -> None:
         verdict = validate(state)
     except Exception as error:
         raise InputError(f"validate refused the checkpoint's state: {type(error).__name__}: {error}") from error
-    if verdict is not None and not verdict:
-        raise InputError(f"validate refused the checkpoint's state: it returned {verdict!r}")
+    if verdict is False or verdict is np.False_:
+        raise InputError("validate refused the checkpoint's state: it returned False")

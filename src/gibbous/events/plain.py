@@ -181,6 +181,7 @@ class PlainEngine:
     def __init__(self, handler: Callable[..., Any], books: Books, job: Job, shot: int, limits: Limits) -> None:
         self.state, self._handler, self._max_audit = books.state, handler, limits.max_audit
         self._ctx = Context(books, job, shot, limits)
+        self.params = dict(self._ctx.params)
         self.current: Event | None = None
         self._log, self._dropped = books.audit, books.committed - len(books.audit)
         self._digest = books.committed, books.digest  # How many events it covers, and its value.
@@ -195,7 +196,7 @@ class PlainEngine:
 
     @property
     def mutable(self) -> Any:
-        return self.state, *self._ctx._loose.values()
+        return self.state, self.params, *self._ctx._loose.values()
 
     def run(self, through: int, steps: int) -> bool:
         self._trim()
