@@ -1,14 +1,16 @@
 """The event machine beside SimPy and Cimba, on M/M/1 and the hold model, and its cost as the state grows.
 
 Every figure is a whole run on one core, set-up included and compiling left out. Rollback, the audit and bounds checks
-are on. The peers get the fastest of the forms written here.
+are on. The peers are written in several forms.
 """
 
+import gc
 import random
 import runpy
 import sys
 import time
 from collections import deque
+from functools import partial
 from pathlib import Path
 
 import cimba as cb
@@ -217,8 +219,12 @@ def cimba(kind, rate, pending=0):
 
 def compare(title, seconds, plain, compiled, simpys, cimbas, unit=1000):
     contenders = {"plain": plain, "compiled": compiled, **simpys, **cimbas}
-    # Counting in larger units keeps the search for a run's length short, where set-up takes most of a short run.
-    rates = best_rates({name: lambda n, run=run: run(n * unit) for name, run in contenders.items()}, seconds)
+
+    def apart(run, count):
+        gc.freeze()  # Nobody pays for collecting the garbage of the contender before.
+        return run(count * unit)  # Larger units shorten the search for a run's length.
+
+    rates = best_rates({name: partial(apart, run) for name, run in contenders.items()}, seconds)
     cells = [title]
     for ours, peers in (("plain", simpys), ("compiled", cimbas)):
         leads = [f"{rates[name] / 1e6:.2f} ({name}): {rates[ours] / rates[name]:.2f}×" for name in peers]
