@@ -233,7 +233,7 @@ def test_a_real_ctrl_c_at_any_moment_leaves_a_whole_state(handler):
     for pause in np.random.default_rng(1).uniform(0, 0.01, 25):
         with pytest.raises(KeyboardInterrupt):  # noqa: PT012
             threading.Timer(pause, os.kill, (os.getpid(), signal.SIGINT)).start()
-            machine.advance()
+            machine.advance(max_steps=10**7)  # Bounded, so that a lost Ctrl-C fails and does not hang.
             time.sleep(1)
         assert machine.state["seen"] == machine.committed == machine.pending()[0].id
     clean = counter(handler, limits=Limits(max_audit=5))
