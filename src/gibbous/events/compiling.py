@@ -127,6 +127,7 @@ class CompiledEngine:
         self._set(created=books.created, committed=books.committed, cancelled=books.cancelled, digest=books.digest)
         self._set(audit=self._audit.ctypes.data, audit_mask=len(self._audit) - 1)
         self._fill(pending)
+        self.run(-1, 0)  # Nothing is due. This compiles the loop now, since the compiler can lose a Ctrl-C.
 
     def _set(self, **fields: int) -> None:
         for name, value in fields.items():
