@@ -9,42 +9,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.ising.formats.text import Line, LineError, shown
+from gibbous.ising.formats.text import Line
 from gibbous.ising.model import MAX_WEIGHT
+from gibbous.tables import SEPARATORS, Cells, LineError, cells_of, is_number, shown
+
+__all__ = ["SEPARATORS", "Column", "Rows", "batches", "cells_of", "is_number", "is_title", "separator_of"]
 
 if TYPE_CHECKING:
     import polars as pl
 
 BATCH_CHARACTERS = 1 << 20
-SEPARATORS = "\t;,| "
-
-_NUMBER = re.compile(r"[-+−]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|nan|inf|infinity)", re.IGNORECASE)
-_GROUPED = r"^[-+]?[1-9][0-9]{0,2},[0-9]{3}$"
-
-
-def is_number(cell: str) -> bool:
-    """Whether a cell is written as a number, finite or not."""
-    return _NUMBER.fullmatch(cell) is not None
 
 
 def is_title(line: Line) -> bool:
     """Whether a line above the rows can be passed over, because it cannot be a damaged row."""
     words = line.words
     return not is_number(words[0]) and not (len(words) == 3 and is_number(words[2]))
-
-
-def cells_of(line: str, separator: str) -> list[str]:
-    """One line's cells, unquoted and trimmed, without the empty ones at its end."""
-    if separator == " ":
-        line = line.replace("\t", " ").strip()
-    if '"' in line:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    else:
-        cells = line.split(None if separator == " " else separator)
-    cells = [cell.strip() for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
 
 
 def separator_of(lines: Sequence[Line]) -> str:
@@ -60,34 +40,8 @@ def separator_of(lines: Sequence[Line]) -> str:
     return max(SEPARATORS, key=lambda separator: sum(fit(line, separator) for line in lines))
 
 
-@dataclass(frozen=True)
-class Column:
-    """Cells as text, with the line of each."""
-
-    cells: "pl.Series"
-    lines: NDArray[np.int64]
-
-    def refuse(self, bad: NDArray[np.bool_], message: str) -> None:
-        """Raise at the first bad cell, which replaces {} in the message."""
-        if bad.any():
-            k = int(bad.argmax())
-            raise LineError(self.lines[k], message.replace("{}", shown(self.cells[k]) if self.cells[k] else "empty"))
-
-    def floats(self) -> NDArray[np.float64]:
-        """The cells as numbers, with NaN for those that are none. A comma is a decimal mark only if it must be."""
-        cells = self.cells
-        values = cells.cast(float, strict=False)
-        if values.has_nulls():
-            cells = cells.str.replace("−", "-", literal=True)
-            decimal = cells.str.contains(",", literal=True) & ~cells.str.contains(_GROUPED)
-            if decimal.any() and not cells.str.contains(".", literal=True).any():
-                cells = cells.str.replace(",", ".", literal=True)
-            values = cells.cast(float, strict=False)
-            self.refuse(
-                (values.is_null() & cells.str.contains(r"^[-+]?[0-9.]+,[0-9,.]+$")).to_numpy(),
-                "the comma in {} may mark decimals or thousands; write every number like 1234.5",
-            )
-        return values.to_numpy()
+class Column(Cells):
+    """Cells that hold the numbers of a model."""
 
     def weights(self) -> NDArray[np.float64]:
         """The cells as weights that a model can hold."""

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from gibbous.errors import InputError
 from gibbous.ising.model import check_size
+from gibbous.tables import LineError as LineError
+from gibbous.tables import shown as shown
 
 HEAD_LINES = 50
 # These patterns serve both Python's and Polars' regular expressions.
@@ -17,13 +19,6 @@ WHOLE = re.compile(r"[0-9]{1,30}")
 
 _FILLED_LINE = re.compile(r"[^\n]+")
 _WORD = re.compile(r'[^\s,;|"]+')
-
-
-class LineError(InputError):
-    """A fault on one line. `read` puts the file's name before it."""
-
-    def __init__(self, line: int, message: str) -> None:
-        super().__init__(f"line {line}: {message}")
 
 
 class Line(NamedTuple):
@@ -72,12 +67,6 @@ def line_at(text: str, offset: int) -> int:
 def last_line(text: str) -> int:
     """The number of the last line."""
     return line_at(text, len(text) - 1)
-
-
-def shown(text: str) -> str:
-    """A piece of the file, quoted and short enough for a message."""
-    text = text.strip()
-    return repr(text if len(text) <= 50 else text[:50] + "…")
 
 
 def check_header(line: int, spins: int, couplings: int) -> None:
