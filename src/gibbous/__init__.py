@@ -15,7 +15,7 @@ from gibbous.errors import (
 )
 
 if TYPE_CHECKING:
-    from gibbous import ising
+    from gibbous import ising, queueing
     from gibbous.stats import Estimate
 
 __all__ = [
@@ -29,13 +29,14 @@ __all__ = [
     "Refused",
     "TooLarge",
     "ising",
+    "queueing",
 ]
 
 
 def __getattr__(name: str) -> Any:
     """Load the numerical parts on first use, which keeps `gibbous --help` quick."""
-    if name == "ising":
-        return import_module("gibbous.ising")
+    if name in ("ising", "queueing"):
+        return import_module(f"gibbous.{name}")
     if name == "Estimate":
         return import_module("gibbous.stats").Estimate
     raise AttributeError(f"module 'gibbous' has no attribute {name!r}")

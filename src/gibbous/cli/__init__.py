@@ -2,7 +2,7 @@
 
 import typer
 
-from gibbous.cli import certify, exact, generate, sample, scan, solve
+from gibbous.cli import certify, demand, exact, generate, sample, scan, solve
 from gibbous.cli.outcomes import guarded
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -22,6 +22,7 @@ for command in (
     solve.solve,
     exact.exact,
     certify.certify,
+    demand.demand,
 ):
     app.command()(guarded(command))
 app.add_typer(generate.app, name="generate")

@@ -1,0 +1,156 @@
+"""`gibbous demand`: the service time of each kind of request, from a log."""
+
+import re
+import textwrap
+from collections.abc import Hashable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from gibbous.cli import options, output
+from gibbous.errors import InputError
+
+if TYPE_CHECKING:
+    from gibbous.queueing import Fit, Log
+
+Logs = Annotated[list[Path], Argument(metavar="LOG...", help="Log files, or a folder of them.", show_default=False)]
+Format = Annotated[
+    str | None,
+    Option(
+        help="jmeter, k6, gatling, vegeta, nginx, apache, haproxy, alb, otlp, librede, line or table; or nginx's or "
+        "Apache's own format string. Recognised from the file if left out."
+    ),
+]
+Cores = Annotated[int | None, Option(help="The server's cores. Inferred if left out.")]
+Method = Annotated[str, Option(help="auto, accounting or gibbs.")]
+Users = Annotated[list[str] | None, Option(metavar="N|CLASS=N", help="A closed population, shared or for each class.")]
+Sampled = Annotated[float, Option(help="The share of all requests that the log holds.")]
+Discipline = Annotated[str | None, Option(help="ps (processor sharing) or fcfs. Inferred if left out.")]
+Delay = Annotated[float, Option(help="Seconds of each duration that were spent in the network.")]
+Window = Annotated[
+    tuple[float, float] | None, Option(metavar="FROM TO", help="Use only these seconds after the first request.")
+]
+Group = Annotated[list[str] | None, Option(metavar="PATTERN=CLASS", help="Put names that match in one class.")]
+Column = Annotated[list[str] | None, Option(metavar="ROLE=NAME", help="A table's class, start, end, duration or user.")]
+Unit = Annotated[str | None, Option(help="s, ms, us or ns: the durations' unit, where the log does not say.")]
+Stamp = Annotated[str | None, Option(help="start or end: what a stamp marks, where the log does not say.")]
+StampUnit = Annotated[str | None, Option(help="s, ms, us or ns: the unit of stamps that do not count from 1970.")]
+Service = Annotated[str | None, Option(help="The one service of a trace, or server behind a proxy, to read.")]
+Normalizer = Annotated[str, Option(help="For gibbs: exact, or amva for the approximation in published results.")]
+Draws = Annotated[int | None, Option(help="For gibbs: the length of each chain.")]
+Precision = Annotated[float | None, Option(help="For gibbs: the Monte Carlo error to reach, as a share of a demand.")]
+
+
+def demand(
+    paths: Logs,
+    format: Format = None,
+    cores: Cores = None,
+    method: Method = "auto",
+    users: Users = None,
+    sampled: Sampled = 1.0,
+    discipline: Discipline = None,
+    delay: Delay = 0.0,
+    window: Window = None,
+    group: Group = None,
+    column: Column = None,
+    unit: Unit = None,
+    stamp: Stamp = None,
+    stamp_unit: StampUnit = None,
+    service: Service = None,
+    normalizer: Normalizer = "exact",
+    draws: Draws = None,
+    precision: Precision = None,
+    seed: options.Seed = None,
+    as_json: options.Json = False,
+) -> None:
+    """Infer the service time that each kind of request consumes.
+
+    A logged duration includes waiting. The demand is what is left without it.
+    """
+    from gibbous import queueing
+
+    population, grouping, columns = _users(users), _pairs("--group", group), _pairs("--column", column)
+    log = queueing.read(
+        paths,
+        format,
+        group=grouping or None,
+        columns=columns,
+        unit=unit,
+        stamp=stamp,
+        stamp_unit=stamp_unit,
+        service=service,
+    )
+    first = float(log.arrival_s.min()) if len(log) else 0.0
+    window_s = window and (first + window[0], first + window[1])
+    fit = queueing.estimate(
+        log,
+        cores,
+        method,
+        population,
+        sampled,
+        seed,
+        discipline=discipline,
+        delay_s=delay,
+        window_s=window_s,
+        normalizer=normalizer,
+        draws=draws,
+        precision=precision,
+    )
+    (_print_json if as_json else _print_text)(log, fit)
+
+
+def _pairs(option: str, items: list[str] | None) -> dict[str, str]:
+    if odd := [item for item in items or [] if "=" not in item]:
+        raise InputError(f"{option} is {odd[0]!r}; it must be two parts with = between them")
+    return {item.rpartition("=")[0]: item.rpartition("=")[2] for item in items or []}
+
+
+def _users(items: list[str] | None) -> int | dict[Hashable, int] | None:
+    """One number, or pairs, which may be given one by one or with commas between them."""
+    if not items:
+        return None
+    pairs = (
+        _pairs("--users", [pair for item in items for pair in re.split(r"(?<=\d),(?=[^=]*=)", item)])
+        if "=" in "".join(items)
+        else {}
+    )
+    try:
+        return {name.strip(): int(count) for name, count in pairs.items()} or int(" ".join(items))
+    except ValueError:
+        raise InputError(f"--users is {' '.join(items)!r}; give one whole number, or CLASS=N for each class") from None
+
+
+def _print_json(log: "Log", fit: "Fit") -> None:
+    shown = (
+        "method reason cores cores_range discipline demands_s utilization throughput response_s requests "
+        "crowding_ratio population users think_s delay_s notes left_out seed"
+    )
+    output.print_json({"format": log.format, **{name: getattr(fit, name) for name in shown.split()}})
+
+
+def _print_text(log: "Log", fit: "Fit") -> None:
+    from gibbous.queueing.station import Model
+
+    station = ("at least " if fit.cores_range[1] is None else "") + str(Model(fit.cores, fit.discipline))
+    output.print_rows(
+        [
+            ["Log", f"{len(log):,} requests of {len(log.classes):,} classes, read as {log.format}"],
+            ["Method", f"{fit.method}: {fit.reason}" + (f" (seed {fit.seed})" if fit.method == "gibbs" else "")],
+            ["Station", station],
+            ["Utilisation", "  ".join(output.estimate_row("", fit.utilization)[1:]) + " of each core"],
+            [],
+        ]
+    )
+    rows = [["Class", "Demand (ms)", "", "Response (ms)", "Requests"]]
+    for name in fit.classes:
+        figures = output.estimate_row(str(name), fit.demands_s[name].rescaled(1e3))
+        rows.append([*figures, f"{1e3 * fit.response_s[name].value:.4g}", f"{fit.requests[name]:,}"])
+    output.print_rows([*rows, []])
+    left_out = [f"{count:,} {reason}" for reason, count in fit.left_out.items()]
+    output.print_rows(
+        [title if k == j == 0 else "", "  " * bool(j) + line]
+        for title, texts in (("Assumed", fit.notes), ("Left out", left_out))
+        for k, text in enumerate(texts)
+        for j, line in enumerate(textwrap.wrap(text, 100))
+    )

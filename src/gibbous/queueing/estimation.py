@@ -1,0 +1,224 @@
+"""From a log to a fit: check the model, choose the estimator, and say what was assumed."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gibbous.errors import ModelMismatch, Refused
+from gibbous.queueing import checks, coarse, gibbs, reporting
+from gibbous.queueing.accounting import account, rounding_shift
+from gibbous.queueing.fit import Fit
+from gibbous.queueing.log import UNREACHED, Floats, Log
+from gibbous.queueing.measured import FEWEST_REQUESTS, Measured, answerable
+from gibbous.queueing.population import Users, checked_users
+from gibbous.queueing.spans import Span, arriving, trusted_spans
+from gibbous.queueing.station import DISCIPLINES, Model, Station, examine
+from gibbous.queueing.steady import Steady
+from gibbous.queueing.timeline import Timeline
+from gibbous.runs import seeds
+from gibbous.stats.chains import FALSE_ALARM, FEWEST_DRAWS
+from gibbous.stats.hypotheses import worst
+
+METHODS = ("auto", "accounting", "gibbs")
+
+_SLIGHT, _BEARABLE = 0.01, 0.1
+"""Shifts of the demands by the stamps' rounding: one that `auto` accepts, and the most that accounting may have."""
+_IDLE = 0.05
+"""The most by which the count of cores may matter, where it is neither given nor shown."""
+_INCOMPLETE = 1.1
+
+
+def estimate(
+    log: Log,
+    cores: int | None = None,
+    method: str = "auto",
+    users: Users = None,
+    sampled: float = 1.0,
+    seed: int | None = None,
+    *,
+    discipline: str | None = None,
+    delay_s: float = 0.0,
+    window_s: tuple[float, float] | None = None,
+    normalizer: str = "exact",
+    draws: int | None = None,
+    precision: float | None = None,
+) -> Fit:
+    """Infer the service time that a request of each class consumes. docs/demands.md describes the methods.
+
+    Args:
+        cores: The station's cores. They are inferred if left out.
+        method: "accounting" replays a complete log with fine stamps. "gibbs" needs only mean queues in a steady
+            state, under processor sharing (Wang and Casale, 2013). "auto" picks one.
+        users: A closed population, by class or as one number whose users share the classes. If left out it comes from
+            the log's ids, and without those arrivals are open.
+        sampled: The share of all requests that the log holds, each chosen at random.
+        discipline: "ps" for processor sharing or "fcfs" for first come, first served. It is inferred if left out.
+        delay_s: A constant part of each duration that was spent in the network.
+        window_s: Use only the time between these two, on the clock of `log.arrival_s`.
+        normalizer: For "gibbs": "exact", or "amva" for the approximation behind published results.
+        draws, precision: For "gibbs": the length of each chain, and the Monte Carlo error to reach, as a share of each
+            demand. By default the chains run until they agree.
+
+    Raises:
+        ModelMismatch: The log contradicts what was given, fits no model, or cannot tell the cores.
+        NotConverged, Empty: The log is too short.
+    """
+    checks.choice("method", method, METHODS)
+    checks.choice("discipline", discipline, (None, *DISCIPLINES))
+    checks.choice("normalizer", normalizer, ("exact", "amva"))
+    chain = gibbs.Chain(
+        seeds.resolve(seed),
+        None if draws is None else checks.count("draws", draws, FEWEST_DRAWS),
+        None if precision is None else checks.amount("precision", precision),
+        normalizer,
+    )
+    if normalizer == "amva" or draws or precision:
+        checks.choice("with normalizer, draws or precision, method", method, ("auto", "gibbs"))
+        method = "gibbs"
+    cores, sampled = None if cores is None else checks.count("cores", cores), checks.amount("sampled", sampled, most=1)
+    timeline = Timeline.of(log, delay_s)
+    if users is not None:
+        checked_users(users, log.classes)
+    window = timeline.window(log.window_s if window_s is None else window_s)
+    if window_s is None:
+        _check_failures(log)
+    try:
+        measured, station, method, reason = _Task(log, window, cores, discipline, users, chain).run(
+            timeline, method, sampled
+        )
+    except Refused as refusal:
+        lost = sum(log.left_out.values()) + int((~timeline.ok).sum())
+        if lost > len(log) / 4 and log.left_out:
+            refusal.args = (f"{refusal}. Left out of the log: {reporting.counted(log.left_out)}",)
+        raise
+    return reporting.fit(log, measured, station, method, reason, cores, discipline, float(delay_s), chain)
+
+
+def _check_failures(log: Log) -> None:
+    unreached = log.left_out.get(UNREACHED, 0)
+    failed, everything = unreached + (0 if log.failed is None else int(log.failed.sum())), unreached + len(log)
+    if failed > max(everything / 2, FEWEST_REQUESTS):
+        raise ModelMismatch(
+            f"{failed:,} of the {everything:,} requests failed, so the server was overloaded or down and the others "
+            "do not show its demands; test at a lower load, or give a --window in which it was healthy",
+            failed=failed,
+        )
+
+
+@dataclass(frozen=True)
+class _Task:
+    log: Log
+    window: Span
+    cores: int | None
+    discipline: str | None
+    users: Users
+    chain: gibbs.Chain
+
+    def run(self, timeline: Timeline, method: str, sampled: float) -> tuple[Measured, Station, str, str]:
+        """The figures, the station, the method and the reason for it."""
+        spans = trusted_spans(timeline, self.window)
+        used = arriving(timeline, spans)
+        answerable(self.log, timeline, used)
+        scale = self._scale(timeline, sampled)
+        station, shift = None, np.zeros(len(self.log.classes))
+        if (scale > 1).any():
+            obstacle = f"the log is a sample of {1 / scale.max():.3g} of the requests"
+        else:
+            inner = arriving(timeline, trusted_spans(timeline, self.window, least=0.02))
+            # Mean queues are the same whichever end the stamps mark.
+            doubted = () if method == "gibbs" and self.cores else self.log.other_stamps
+            station = examine(timeline, inner, self.cores, self.discipline, doubted) or self._unchecked(timeline)
+            obstacle = f"times in steps of {timeline.blur_s:g} s are too coarse to replay"
+        if station and not station.failed_work:
+            timeline, used = timeline[timeline.ok], used[timeline.ok]
+        if station and method != "gibbs":
+            shift = rounding_shift(self.log, timeline, used, station.model)
+            moved = float(np.average(np.abs(shift), weights=timeline.totals(timeline.stay, used, len(shift))[0]))
+            if moved <= (_SLIGHT if method == "auto" and station.model.discipline == "ps" else _BEARABLE):
+                measured = account(self.log, timeline, spans, station, self.users)
+                if station.model.discipline == "fcfs":
+                    measured, shift = _corrected(measured, shift), 0.7 * shift
+                reason = "the log is complete, and its stamps are fine enough to replay"
+                return _shifted(measured, shift), station, "accounting", reason if method == "auto" else "as asked"
+        if method == "accounting" or (self.discipline == "fcfs" and not station):
+            wanted = "per-request accounting" if method == "accounting" else DISCIPLINES["fcfs"]
+            raise ModelMismatch(f"{wanted} needs a complete log with fine stamps, but {obstacle}")
+        measured, station = self._sampled(timeline, station, scale)
+        return measured, station, "gibbs", obstacle if method == "auto" else "as asked"
+
+    def _scale(self, timeline: Timeline, sampled: float) -> Floats:
+        """The requests that each logged one stands for: as given, or as a recorded throughput shows."""
+        log, scale = self.log, np.full(len(self.log.classes), 1 / sampled)
+        if not log.throughput or sampled < 1:
+            return scale
+        seen = np.bincount(timeline.group[timeline.between(*self.window)], minlength=len(scale))
+        recorded = np.array([log.throughput.get(name, np.nan) for name in log.classes]) * np.ptp(self.window)
+        ratio = np.nansum(recorded) / max(seen[~np.isnan(recorded)].sum(), 1)
+        if ratio < 1 / _INCOMPLETE**2:
+            raise ModelMismatch(f"the recorded throughput is only {ratio:.2g} times the log's own; check its unit")
+        return np.nan_to_num(recorded / np.maximum(seen, 1), nan=ratio) if ratio > _INCOMPLETE else scale
+
+    def _unchecked(self, timeline: Timeline) -> Station | None:
+        """Both ends of each request read one clock, so sharing can be replayed however coarse its ticks are."""
+        if not (self.log.one_clock and self.cores) or self.discipline == "fcfs":
+            return None
+        queued = not self.discipline and coarse.in_order(timeline, self.cores, timeline.blur_s / 2)
+        return Station(Model(self.cores, "fcfs" if queued else "ps"), (self.cores, self.cores))
+
+    def _sampled(self, timeline: Timeline, station: Station | None, scale: Floats) -> tuple[Measured, Station]:
+        steady, replayed = Steady.of(self.log, timeline, self.window), station is not None
+        if station is None:
+            coarse.check_requests(steady.timeline, self.discipline)
+            station = Station(Model(self.cores or 1, "ps"), (self.cores or 1, self.cores))
+        measured = gibbs.sample(self.log, steady, station, self.users, scale, self.chain)
+        demands, _, response = measured.joint.value[:-1].reshape(3, -1)
+        slowdown = float((response / demands).max())
+        if station.cores_range == (1, None) and not replayed:
+            if slowdown > 1 + _IDLE:
+                raise ModelMismatch("a sampled log, or one with coarse stamps, cannot tell the cores; give --cores")
+            measured = _shifted(measured, np.full(len(self.log.classes), (slowdown - 1) / 2))
+        if replayed and not (timeline.rounded and timeline.blur_s > 0.1 * demands.mean()):
+            return self._compared(measured, timeline, station), station
+        if station.model.discipline == "fcfs":
+            raise ModelMismatch(f"the log shows {station.model}, and its stamps are too coarse for that")
+        fitted = coarse.Fitted(steady, measured, station.model.cores, 1 / float(scale.mean()))
+        fitted.check_arrivals(self.log.stamp_resolution_s)
+        if self.cores and not replayed:
+            fitted.check_cores()
+        if not self.discipline and not replayed:
+            fitted.check_sharing()
+        return measured, station
+
+    def _compared(self, measured: Measured, timeline: Timeline, station: Station) -> Measured:
+        """Where the log can also be replayed, hold the product form's demands against those of the replay."""
+        if self.chain.normalizer == "amva" and station.model.discipline == "ps":
+            return measured
+        good, shown = measured.used & measured.timeline.ok, measured.shown
+        replayed = timeline.means(timeline.demands(*station.model), good, len(self.log.classes))
+        demands = measured.joint[: len(shown)]
+        if not worst(demands.estimate(1), replayed[shown], 10 * FALSE_ALARM):
+            return measured
+        if station.model.discipline == "fcfs":
+            raise ModelMismatch(f"the log shows {station.model}, which has no product form; use the method auto")
+        shift = np.zeros(len(self.log.classes))
+        shift[shown] = replayed[shown] / demands.value - 1
+        note = (
+            f"a replay of the log gives demands up to {np.abs(shift).max():.0%} away, so the population is not as "
+            "assumed and the intervals are widened; the method auto needs no such assumption"
+        )
+        return replace(_shifted(measured, shift), notes=(*measured.notes, note))
+
+
+def _corrected(measured: Measured, shift: Floats) -> Measured:
+    """Take a known bias, given for each class as a share of its demand, out of the demands."""
+    value = measured.joint.value.copy()
+    value[: len(measured.shown)] /= 1 + shift[measured.shown]
+    return replace(measured, joint=measured.joint.moved_to(value))
+
+
+def _shifted(measured: Measured, shift: Floats) -> Measured:
+    """Allow for an error in the demands, given for each class as a share of its demand."""
+    demands, throughput, _ = measured.joint.value[:-1].reshape(3, -1)
+    moves = demands * shift[measured.shown]
+    busy = measured.joint.value[-1] * (moves @ throughput) / (demands @ throughput)
+    return replace(measured, joint=measured.joint.allowing(np.concatenate([moves, np.zeros(2 * len(moves)), [busy]])))

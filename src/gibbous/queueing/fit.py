@@ -1,0 +1,75 @@
+"""The demands that a log shows, with all that was assumed and left out."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+from numpy.typing import ArrayLike
+
+from gibbous.errors import InputError
+from gibbous.queueing.log import Floats
+from gibbous.queueing.posterior import Conditional, Posterior
+from gibbous.stats import Estimate
+from gibbous.stats.block_replicates import Replicates
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """What `estimate` found. Estimates by class are indexed by its name, as in `fit.demands_s["login"]`.
+
+    Attributes:
+        demands_s: The mean service time of a request that succeeds.
+        utilization: The share of the time that a core is busy, with the work of every request in the log.
+        throughput, response_s: The observed load: requests a second, and their mean duration less `delay_s`.
+        joint: The demands, the throughputs, the response times and last the utilisation, with their joint error.
+        requests: How many requests of each class the figures rest on.
+        method, reason: "accounting" or "gibbs", and why.
+        cores, discipline: As given or inferred. The discipline is "ps" or "fcfs".
+        cores_range: The fewest and most cores that the log allows, where None is any number.
+        crowding_ratio: Demand at long queues over demand at short ones, which should be near 1; None if unknown.
+        population: "per class", "shared" or "open".
+        users, think_s: By class, or one number for a shared population; None for open arrivals.
+        notes: What was assumed.
+        left_out: How many requests no demand rests on, by the reason.
+        request_demands_s: From accounting, the demand of each request by class, in order of arrival.
+        posterior, draws_s, chain_mean_s, seed: From `gibbs`, what it sampled, the draws as (classes, chains, draws),
+            and their mean with its Monte Carlo error alone.
+    """
+
+    demands_s: Estimate
+    utilization: Estimate
+    throughput: Estimate
+    response_s: Estimate
+    joint: Replicates
+    requests: Mapping[Hashable, int]
+    method: str
+    reason: str
+    cores: int
+    discipline: str
+    cores_range: tuple[int, int | None]
+    crowding_ratio: Estimate | None
+    population: str
+    users: Mapping[Hashable, int] | int | None
+    think_s: Mapping[Hashable, float] | float | None
+    delay_s: float
+    notes: tuple[str, ...]
+    left_out: Mapping[str, int]
+    request_demands_s: Mapping[Hashable, Floats] | None
+    posterior: Posterior | None
+    draws_s: Floats | None
+    chain_mean_s: Estimate | None
+    seed: int
+
+    @property
+    def classes(self) -> tuple[Hashable, ...]:
+        """The classes that have a demand."""
+        return tuple(self.requests)
+
+    def conditional(self, name: Hashable, grid_s: ArrayLike | None = None) -> Conditional:
+        """What `gibbs` draws one class's demand from, when the others are at their most likely."""
+        if self.posterior is None:
+            raise InputError(f'this fit came from {self.method}, which has no conditionals; use method="gibbs"')
+        return self.posterior.conditional(name, grid_s)
+
+    def __repr__(self) -> str:
+        classes = f"{len(self.classes):,} class{'es' * (len(self.classes) != 1)}"
+        return f"Fit({classes} by {self.method}, cores={self.cores}, discipline={self.discipline!r})"

@@ -1,0 +1,1 @@
+"""Request logs as load testers, servers and tracers write them. Polars is imported when one is read."""

@@ -1,0 +1,95 @@
+"""From files, or a data frame, to a log."""
+
+import csv
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from gibbous.errors import InputError
+from gibbous.queueing import checks
+from gibbous.queueing.log import Log
+from gibbous.tables import LineError
+
+FORMATS = ("jmeter", "k6", "gatling", "vegeta", "nginx", "apache", "haproxy", "alb", "otlp", "librede", "line", "table")
+UNITS = ("s", "ms", "us", "ns")
+
+
+def read(
+    paths: Any,
+    format: str | None = None,
+    *,
+    group: Any = None,
+    columns: Mapping[str, str] | None = None,
+    unit: str | None = None,
+    stamp: str | None = None,
+    stamp_unit: str | None = None,
+    service: str | None = None,
+) -> Log:
+    """Read the requests to one station. docs/logs.md describes the formats.
+
+    Args:
+        paths: A file, which may be gzipped; several; a folder of them; or a data frame.
+        format: One of `FORMATS`, or nginx's or Apache's own format string. It is recognised if left out.
+        group: Your own classes: a dict from regular expressions to classes, or a function of a request's name. A name
+            that gets no class this way keeps its own, with the ids taken out of a path.
+        columns: For a table, the column of any of class, start, end, time, duration, user, success, failed and status.
+        unit, stamp_unit: "s", "ms", "us" or "ns", for durations and for stamps whose format does not say.
+        stamp: Whether a stamp marks the "start" or the "end", where the format does not say or was set otherwise.
+        service: The one service of a trace, or the one server or backend behind a proxy, to read.
+
+    Raises:
+        InputError: A file is unreadable, malformed or ambiguous. The message names it and the line.
+    """
+    import polars as pl
+
+    from gibbous.queueing.formats import assembly, classes, readers, source, table
+
+    text = format if isinstance(format, str) and ("$" in format or "%" in format) else None
+    format = format if text is None else "nginx" if "$" in text else "apache"
+    checks.choice("format", format, (None, *FORMATS))
+    checks.choice("unit", unit, (None, *UNITS))
+    checks.choice("stamp_unit", stamp_unit, (None, *UNITS))
+    checks.choice("stamp", stamp, (None, "start", "end"))
+    for role in columns or {}:
+        checks.choice("a key of columns", role, tuple(table.ROLES))
+    classes.check_grouping(group)
+    options, log = source.Options(text, dict(columns or {}), unit, stamp, stamp_unit, service), assembly.Assembly(group)
+    if isinstance(paths, Mapping | pl.LazyFrame) or hasattr(paths, "columns"):
+        try:
+            log.add(source.Source(Path(), options), "table", table.read_frame(paths, options))
+        except (InputError, pl.exceptions.PolarsError) as error:
+            raise InputError(f"the data frame: {str(error).replace('line ', 'row ', 1)}") from None
+        return log.log()
+    for path in _files(paths):
+        try:
+            file = source.Source(path, options)
+            log.add(file, *readers.requests_of(file, format))
+        except (OSError, EOFError, zlib.error, csv.Error, pl.exceptions.PolarsError) as error:
+            raise InputError(f"{path}: {getattr(error, 'strerror', None) or str(error).splitlines()[0]}") from None
+        except InputError as error:
+            raise InputError(f"{path}{',' if isinstance(error, LineError) else ':'} {error}") from None
+    return log.log()
+
+
+def _files(paths: Any) -> list[Path]:
+    """Each file once. LibReDE keeps other metrics beside the response times, and those are passed over."""
+    from gibbous.queueing.formats.research import OTHER_METRIC
+
+    named = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths]
+    if not all(isinstance(path, str | os.PathLike) for path in named):
+        raise InputError(f"paths is {paths!r}; it must be a file's name, a list of them or a data frame")
+    found = {file.resolve(): file for path in named for file in _inside(Path(path))}
+    if not (files := [file for file in found.values() if not OTHER_METRIC.search(file.name)]):
+        raise InputError(
+            f"no file of requests is among {[str(path) for path in named]}; LibReDE's end in RESPONSE_TIME"
+        )
+    return files
+
+
+def _inside(path: Path) -> Iterator[Path]:
+    if path.is_dir():
+        yield from sorted(file for file in path.iterdir() if file.is_file() and not file.name.startswith("."))
+    else:
+        yield path

@@ -1,0 +1,72 @@
+"""What either estimator hands back, and which classes it can speak for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gibbous.errors import ModelMismatch, NotConverged
+from gibbous.queueing.log import Floats, Log, Mask
+from gibbous.queueing.population import Population
+from gibbous.queueing.posterior import Posterior
+from gibbous.queueing.timeline import Indices, Timeline
+from gibbous.stats import Estimate
+from gibbous.stats.block_replicates import Replicates
+
+FEWEST_REQUESTS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """Figures for the classes at the places `shown`.
+
+    Attributes:
+        joint: Their demands, their throughputs, their response times, and last the utilisation.
+        used: The requests of the timeline that the figures rest on.
+        sizes: What each request of the timeline gives to its class's mean: its demand, or else its duration.
+        queues, throughput: Of every class, failed requests included.
+    """
+
+    shown: Indices
+    joint: Replicates
+    timeline: Timeline
+    used: Mask
+    sizes: Floats
+    population: Population
+    queues: Floats
+    throughput: Floats
+    notes: tuple[str, ...] = ()
+    posterior: Posterior | None = None
+    draws_s: Floats | None = None
+    chain_mean_s: Estimate | None = None
+
+
+def answerable(log: Log, timeline: Timeline, used: Mask) -> tuple[Indices, list[str]]:
+    """The classes that have enough requests and durations longer than their step, and a note on the others."""
+    good, classes, step = used & timeline.ok, len(log.classes), log.duration_resolution_s
+    counts, time, _ = timeline.totals(timeline.stay, good, classes)
+    means = time / np.maximum(counts, 1)
+    few = counts < FEWEST_REQUESTS
+    if few.all():
+        failed = "" if timeline.ok.all() else f", of which {int((~timeline.ok).sum()):,} failed"
+        raise NotConverged(
+            f"too few requests: the log has {len(timeline):,}{failed}, and its largest class has "
+            f"{counts.max():,.0f} that can be used, where an error bar needs {FEWEST_REQUESTS}; record a longer log, "
+            "or group the classes",
+            requests=len(timeline),
+        )
+    blurred = ~few & ((means < 0.999 * step) | (means == 0))
+    if (few | blurred).all():
+        raise ModelMismatch(
+            f"the durations' resolution is too coarse: they are written in steps of {step:g} s and average "
+            f"{means[~few].max():.2g} s at most; log them in a finer unit",
+            resolution_s=step,
+        )
+    reasons = {f"fewer than {FEWEST_REQUESTS} requests": few, "durations shorter than the step of the clock": blurred}
+    notes = [f"no demand for {listed(log, which)}, with {reason}" for reason, which in reasons.items() if which.any()]
+    return np.flatnonzero(~few & ~blurred), notes
+
+
+def listed(log: Log, which: Mask) -> str:
+    """The first few names of some classes."""
+    names = [repr(log.classes[k]) for k in np.flatnonzero(which)[:5]]
+    return ", ".join(names) + (f" and {which.sum() - 5:,} more" if which.sum() > 5 else "")

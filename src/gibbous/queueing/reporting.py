@@ -1,0 +1,145 @@
+"""Put an estimator's figures into a `Fit`, with their intervals and the words that go with them."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from gibbous.queueing.fit import Fit
+from gibbous.queueing.gibbs import Chain
+from gibbous.queueing.log import Floats, Log
+from gibbous.queueing.measured import Measured
+from gibbous.queueing.station import DISCIPLINES, Station
+from gibbous.stats.block_replicates import Replicates, tail_dof
+
+
+def fit(
+    log: Log,
+    measured: Measured,
+    station: Station,
+    method: str,
+    reason: str,
+    cores: int | None,
+    discipline: str | None,
+    delay_s: float,
+    chain: Chain,
+) -> Fit:
+    """`cores` and `discipline` are what the caller gave."""
+    size, population = len(measured.shown), measured.population
+    sizes = _by_class(log, measured)
+    names, counts, dof = (
+        tuple(sizes),
+        np.array([len(each) for each in sizes.values()]),
+        [*map(tail_dof, sizes.values())],
+    )
+    joint = _widened(log, measured, station)
+    by_class = [joint[k * size : (k + 1) * size] for k in range(3)]
+    demands, throughput, response = (part.estimate(counts, dof=dof, lowest=0.0, labels=names) for part in by_class)
+    utilization = joint[-1].estimate(counts.sum(), lowest=0.0, highest=1.0)
+    if station.cores_range[1] is None:
+        utilization = replace(utilization, highest=min(utilization.value + 2 * measured.joint.stderr[-1], 1.0))
+    think = np.maximum(population.think_s(measured.queues, measured.throughput), 0.0)
+    return Fit(
+        demands_s=demands,
+        utilization=replace(utilization, value=min(utilization.value, 1.0)),
+        throughput=replace(throughput, dof=len(joint.without) - 1),
+        response_s=response,
+        joint=joint,
+        requests=dict(zip(names, counts.tolist(), strict=True)),
+        method=method,
+        reason=reason,
+        cores=station.model.cores,
+        discipline=station.model.discipline,
+        cores_range=station.cores_range,
+        crowding_ratio=station.ratio,
+        population=population.kind,
+        users=population.by_name(log.classes),
+        think_s={"open": None, "shared": float(think[0])}.get(
+            population.kind, dict(zip(log.classes, think.tolist(), strict=True))
+        ),
+        delay_s=delay_s,
+        notes=(*log.notes, *_assumed(log, measured, station, cores, discipline, delay_s, chain), *measured.notes),
+        left_out=_left_out(log, measured, int(counts.sum())),
+        request_demands_s=None if measured.posterior else sizes,
+        posterior=measured.posterior,
+        draws_s=measured.draws_s,
+        chain_mean_s=measured.chain_mean_s,
+        seed=chain.seed,
+    )
+
+
+def counted(reasons: Mapping[str, int]) -> str:
+    return "; ".join(f"{count:,} {reason}" for reason, count in reasons.items())
+
+
+def _widened(log: Log, measured: Measured, station: Station) -> Replicates:
+    """Allow for rounded durations, and for a utilisation that is only an upper bound."""
+    joint, step, timeline = measured.joint, log.duration_resolution_s, measured.timeline
+    demands, _, response = joint.value[:-1].reshape(3, -1)
+    if not log.one_clock and step > 1e-3 * response.min():
+        count, _, squares = timeline.totals(timeline.stay, measured.used & timeline.ok, len(log.classes))[
+            :, measured.shown
+        ]
+        variance = np.maximum(squares / count - response**2 - step**2 / 12, 0)
+        # Rounding averages out over durations that vary, except against the edge at 0.
+        bias = step / np.sqrt(12) * np.exp(-2 * np.pi**2 * variance / step**2) + step**2 / (24 * response)
+        joint = joint.allowing(np.concatenate([demands / response * bias, 0 * bias, bias, [0.0]]))
+    if station.cores_range[1] is None:
+        joint = joint.allowing(np.append(np.zeros(len(joint.value) - 1), joint.value[-1] / 1.96))
+    return joint
+
+
+def _assumed(
+    log: Log,
+    measured: Measured,
+    station: Station,
+    cores: int | None,
+    discipline: str | None,
+    delay: float,
+    chain: Chain,
+) -> Iterator[str]:
+    (fewest, most), named = station.cores_range, DISCIPLINES[station.model.discipline]
+    yield "every request is served by one station, which does no other work"
+    if most is None:
+        yield (
+            f"requests hardly ever waited, so the log shows only that there are {station.model.cores:,} or more "
+            "cores; the demands hold for any such count, and the utilisation is an upper bound until --cores is given"
+        )
+    elif fewest < most:
+        yield f"the log fits {fewest:,} to {most:,} cores, and the intervals allow for that; --cores narrows them"
+    elif cores is None:
+        yield "the cores are inferred from how durations grow with the queue"
+    if station.ratio:
+        yield f"demand at long queues is {station.ratio.value:.2f} times that at short ones, where 1 is ideal"
+    else:
+        yield f"{named} is {'given' if discipline else 'assumed'}; this log allows no close check of it or of the cores"
+    yield str(measured.population)
+    if len(measured.timeline.runs) > 1:
+        yield f"idle gaps split the log into {len(measured.timeline.runs):,} runs, and do not count as time"
+    if log.failed is not None and log.failed.any():
+        yield "failed requests " + (
+            "count as load" if station.failed_work else "did not slow the others, and add no load"
+        )
+    if delay:
+        yield f"{delay:g} s of each duration is network delay"
+    if chain.normalizer == "amva":
+        yield "log G is approximate, and the intervals do not allow for the bias that this gives"
+
+
+def _left_out(log: Log, measured: Measured, kept: int) -> dict[str, int]:
+    ok, steady = measured.timeline.ok, " or outside the steady load" * bool(measured.posterior)
+    reasons = {
+        "failed": len(log) - int(ok.sum()),
+        f"at the ends of a run, outside the window{steady}": int((ok & ~measured.used).sum()),
+        "in classes with no demand": int((ok & measured.used).sum()) - kept,
+    }
+    return {**log.left_out, **{reason: count for reason, count in reasons.items() if count}}
+
+
+def _by_class(log: Log, measured: Measured) -> dict[Hashable, Floats]:
+    classes, timeline = len(log.classes), measured.timeline
+    group = np.where(measured.used & timeline.ok, timeline.group, classes).astype(np.min_scalar_type(classes))
+    sizes = measured.sizes[np.argsort(group, kind="stable")]
+    sizes.flags.writeable = False
+    parts = np.split(sizes, np.cumsum(timeline.totals(sizes, measured.used & timeline.ok, classes)[0]).astype(int))
+    return {log.classes[k]: parts[k] for k in measured.shown}

@@ -1,0 +1,260 @@
+"""`queueing.estimate` on simulated logs, with right and wrong assumptions."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from queue_truth import simulate
+from scipy import stats
+
+from gibbous import Empty, InputError, ModelMismatch, NotConverged, queueing
+from gibbous.queueing import Log, estimate
+
+MEANS = np.array([0.01, 0.04])
+
+
+def assert_right(fit, truth=MEANS, widest=0.04):
+    """Within the interval that a sound fit misses once in 10,000, and that interval is not loose."""
+    demands, truth = fit.demands_s, np.asarray(truth)[list(fit.classes)]
+    assert (np.abs(demands.value - truth) < stats.t.isf(5e-5, demands.dof) * demands.stderr).all()
+    assert (demands.stderr < widest * truth).all()
+
+
+def joined(first, second, gap_s):
+    offset = first.end.max() - second.start.min() + gap_s
+    second = replace(second, start=second.start + offset, end=second.end + offset)
+    return replace(first, **{name: np.append(getattr(first, name), getattr(second, name)) for name in first.COLUMNS})
+
+
+@pytest.mark.parametrize("way", ["accounting", "first come", "gibbs", "seconds", "sample"])
+def test_intervals_cover_and_errors_are_small(way):
+    rng, hits, errors = np.random.default_rng(5), 0, []
+    for seed in range(60):
+        kind, cores = ["open", "shared", "per class"][seed % 3], [1, 2, 8, 16][seed % 4]
+        means = cores * 10 ** rng.uniform(-2.7, -1.7, 2)
+        load, cv = rng.uniform(0.1, 0.85 if kind == "open" else 1.5), [None, 1.0][seed % 2]
+        trace = simulate(
+            means, load, cores=cores, kind=kind, users=8 * cores, cv=cv, fcfs=way == "first come", seed=seed
+        )
+        log = trace.sample(0.1, seed).log() if way == "sample" else trace.log(1.0 * (way == "seconds"))
+        method, share = "gibbs" if way == "gibbs" else "auto", 0.1 if way == "sample" else 1
+        fit = estimate(log, cores, method, trace.users, share, seed)
+        assert fit.method == ("accounting" if way in ("accounting", "first come") else "gibbs")
+        hits += fit.demands_s[seed // 12 % 2].covers(means[seed // 12 % 2])
+        errors.append(np.abs(fit.demands_s.value / means - 1))
+    assert stats.binomtest(hits, 60, 0.95).pvalue > 1e-4
+    assert np.mean(errors) < (1.3 / np.sqrt(1000) if way == "sample" else 0.02)
+
+
+@pytest.mark.parametrize("step_s", [0.0, 1e-3])
+@pytest.mark.parametrize(("cores", "fcfs"), [(1, False), (3, False), (8, False), (1, True), (6, True)])
+def test_the_station_is_inferred(cores, fcfs, step_s):
+    fit = estimate(simulate(MEANS, 0.75, cores=cores, fcfs=fcfs).log(step_s, step_s))
+    assert (fit.cores, fit.discipline) == (cores, "fcfs" if fcfs else "ps")
+    assert fit.utilization.value == pytest.approx(0.75, abs=0.04)
+    assert_right(fit)
+
+
+def test_a_saturated_server_needs_its_cores():
+    log = simulate(MEANS, 5, cores=2, kind="shared").log()
+    with pytest.raises(ModelMismatch, match="give --cores"):
+        estimate(log)
+    assert_right(fit := estimate(log, 2))
+    assert 0.999 < fit.utilization.value <= fit.utilization.ci95[1] <= 1
+
+
+def test_an_idle_server_gives_demands_and_only_bounds_on_its_cores():
+    fit = estimate(simulate(MEANS, 0.05, cores=16).log())
+    assert fit.cores_range[1] is None
+    assert fit.utilization.covers(0.05)
+    assert_right(fit)
+
+
+@pytest.mark.parametrize(
+    ("truth", "given", "message"),
+    [
+        ({"cores": 1}, {"cores": 2}, "fits 1 core"),
+        ({"cores": 4}, {"cores": 3}, "fits 4 cores"),
+        ({"cores": 2}, {"cores": 4, "method": "gibbs"}, "fits 2 cores"),
+        ({"fcfs": True}, {"discipline": "ps"}, "first come"),
+        ({"fcfs": True}, {"cores": 1, "method": "gibbs"}, "no product form"),
+        ({}, {"cores": 1, "discipline": "fcfs"}, "negative service times"),
+        ({"kind": "shared"}, {"users": 3}, "present at once"),
+        ({"kind": "per class"}, {"users": {0: 10, 1: 2}}, "2 for 1"),
+        ({}, {"delay_s": 0.01}, "less than the delay"),
+        ({}, {"sampled": 0.5, "method": "accounting"}, "a sample"),
+    ],
+)
+def test_what_the_log_contradicts_is_refused(truth, given, message):
+    with pytest.raises(ModelMismatch, match=message):
+        estimate(simulate(MEANS, 0.7, **truth).log(), **given)
+
+
+@pytest.mark.parametrize(
+    ("truth", "given", "message"),
+    [
+        ({}, {}, "give --cores"),
+        ({}, {"cores": 8}, "fewer cores"),
+        ({"cores": 8}, {"cores": 1}, "more cores"),
+        ({"fcfs": True}, {"cores": 1}, "first come"),
+        ({}, {"cores": 1, "method": "accounting"}, "too coarse"),
+        ({"rate": lambda u: np.arange(len(u)) / len(u)}, {"cores": 1}, "too regular"),
+        ({"rate": lambda u: u + np.sin(600 * u) / 1500}, {"cores": 1}, "too bursty"),
+    ],
+)
+def test_gross_faults_show_through_coarse_stamps(truth, given, message):
+    with pytest.raises(ModelMismatch, match=message):
+        estimate(simulate(MEANS, 0.65, **truth).log(1.0), **given)
+
+
+def test_stamps_that_mark_the_end_are_noticed():
+    trace = simulate(MEANS, 0.6)
+    with pytest.raises(ModelMismatch, match="--stamp end"):
+        estimate(Log.from_arrays(trace.group, trace.end, trace.end - trace.start))
+
+
+def test_a_network_delay_is_asked_for_and_taken_off():
+    trace = simulate(MEANS, 0.7, cores=4)
+    log = Log.from_arrays(trace.group, trace.start - 0.002, trace.end - trace.start + 0.004)
+    with pytest.raises(ModelMismatch, match="--delay") as refusal:
+        estimate(log)
+    assert refusal.value.delay_s == pytest.approx(0.004, rel=0.01)
+    assert_right(estimate(log, delay_s=0.004))
+
+
+@pytest.mark.parametrize("gap_s", [0, 3600])
+def test_runs_at_two_loads_are_not_averaged_into_one(gap_s):
+    trace = joined(simulate(MEANS, 0.3, seed=1), simulate(MEANS, 0.8, seed=2), gap_s)
+    assert_right(fine := estimate(trace.log()))
+    assert fine.utilization.value == pytest.approx(2 / (1 / 0.3 + 1 / 0.8), abs=0.02)
+    assert any("2 runs" in note for note in fine.notes) == bool(gap_s)
+    assert_right(estimate(trace.log(1.0), 1, seed=1))
+    assert estimate(trace.log(), window_s=(trace.start[-15_000], np.inf)).utilization.value == pytest.approx(
+        0.8, abs=0.04
+    )
+
+
+@pytest.mark.parametrize("kind", ["shared", "per class"])
+def test_ids_give_the_population_and_its_think_time(kind):
+    trace = simulate(MEANS, 1.0, kind=kind, users=6)
+    assert_right(fit := estimate(trace.log(1.0, ids=True), 1, seed=1))
+    assert (fit.population, fit.users) == (kind, trace.users)
+    assert (fit.think_s if kind == "shared" else fit.think_s[1]) == pytest.approx(6 * 0.025, rel=0.05)
+
+
+def test_ids_that_are_not_users_leave_arrivals_open():
+    trace = simulate(MEANS, 0.6)
+    for ids in (trace.user, trace.user % 2):
+        fit = estimate(replace(trace, user=ids).log(ids=True), 1)
+        assert (fit.population, fit.users, fit.think_s) == ("open", None, None)
+        assert any("taken to be open" in note for note in fit.notes)
+
+
+def test_gibbs_on_a_wrong_population_widens_its_interval_where_it_can_tell():
+    fit = estimate(simulate(MEANS, 1.0, kind="shared", users=5).log(), 1, "gibbs", seed=1)
+    assert fit.demands_s.covers(MEANS).all()
+    assert any("widened" in note for note in fit.notes)
+
+
+def test_users_who_never_pause_suit_accounting_alone():
+    trace = simulate(MEANS, 1e12, kind="shared", users=5)
+    for step_s in (0.0, 1e-3):
+        assert_right(estimate(trace.log(step_s, step_s), 1, users=5))
+        with pytest.raises(ModelMismatch, match="give --cores"):
+            estimate(trace.log(step_s, step_s))
+    with pytest.raises(ModelMismatch, match="think time is not positive"):
+        estimate(trace.log(), 1, "gibbs", 5)
+
+
+def test_failed_requests_count_as_load_only_if_they_slowed_the_others():
+    trace, rng = simulate(MEANS, 0.6), np.random.default_rng(1)
+    fit = estimate(trace.log(failed=rng.random(20_000) < 0.2))
+    assert_right(fit)
+    assert fit.utilization.value == pytest.approx(0.6, abs=0.03)
+    assert fit.left_out["failed"] == pytest.approx(4000, abs=250)
+    start, stay = np.append(trace.start, rng.choice(trace.start, 500)), np.append(trace.end - trace.start, [3.0] * 500)
+    group, failed = np.append(trace.group, [0] * 500), np.arange(20_500) >= 20_000
+    assert_right(estimate(Log.from_arrays(group, start, stay, failed=failed)))
+    with pytest.raises(ModelMismatch, match="whether they used the server"):
+        estimate(Log.from_arrays(group, np.floor(start), stay, failed=failed), 1)
+    with pytest.raises(ModelMismatch, match="requests failed"):
+        estimate(trace.log(failed=rng.random(20_000) < 0.7))
+
+
+@pytest.mark.parametrize("method", ["accounting", "gibbs"])
+def test_a_rare_class_adds_load_and_gets_no_demand(method):
+    trace = simulate(MEANS, 0.6)
+    fit = estimate(replace(trace, group=np.where(np.arange(20_000) % 2000 == 999, 2, trace.group)).log(), 1, method)
+    assert fit.classes == (0, 1)
+    assert fit.left_out["in classes with no demand"] == 10
+    assert_right(fit)
+
+
+def test_a_recorded_throughput_shows_that_a_log_is_a_sample():
+    fit = estimate(simulate(MEANS, 0.6).sample(0.25, 1).log(throughput={0: 12.0, 1: 12.0}), 1, seed=1)
+    assert "sample" in fit.reason
+    assert_right(fit)
+
+
+def test_a_fit_keeps_the_distribution_and_the_joint_error():
+    fit = estimate(simulate(MEANS, 0.6, cv=0.5).log(), 1)
+    assert fit.request_demands_s[1].std() / fit.request_demands_s[1].mean() == pytest.approx(0.5, abs=0.03)
+    assert np.sqrt(np.diag(fit.joint.covariance))[:2] == pytest.approx(fit.demands_s.stderr)
+    busy = fit.joint.map(lambda figures: figures[:2] @ figures[2:4])
+    assert (busy.value, busy.stderr) == pytest.approx((fit.utilization.value, fit.utilization.stderr), abs=0.002)
+
+
+def test_the_order_of_the_rows_changes_nothing():
+    trace = simulate(MEANS, 0.6)
+    shuffled = trace[np.random.default_rng(1).permutation(20_000)]
+    for step in (0.0, 1.0):
+        fits = [estimate(each.log(step), 1, seed=1) for each in (trace, shuffled)]
+        assert fits[0].demands_s.value == pytest.approx(fits[1].demands_s.value, rel=1e-9)
+
+
+def test_logs_that_hold_too_little_are_refused():
+    with pytest.raises(Empty):
+        estimate(Log.from_arrays([], [], []))
+    with pytest.raises(NotConverged, match="too few requests"):
+        estimate(simulate(MEANS, 0.5, n=25).log(), 1)
+    with pytest.raises(NotConverged, match="too short for its stamps"):
+        estimate(simulate(MEANS / 200, 0.8).log(1.0), 1)
+    with pytest.raises(ModelMismatch, match="resolution is too coarse"):
+        estimate(simulate(MEANS / 200, 0.5).log(1e-3, 1e-3), 1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"cores": value} for value in (0, 1.5, True, "2", float("nan"))),
+        *({"sampled": value} for value in (0, 10, None)),
+        *({"users": value} for value in (-1, {0: 5}, {0: 5, 1: 5, 7: 1}, [5, 5])),
+        {"method": "magic"},
+        {"method": "accounting", "normalizer": "amva"},
+        {"normalizer": "amva", "cores": 1},
+        {"discipline": "lifo"},
+        {"delay_s": -1},
+        {"window_s": (5, 1)},
+        {"draws": 1},
+    ],
+    ids=str,
+)
+def test_bad_options_are_named(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        estimate(simulate(MEANS, 0.5, n=500).log(), **options)
+
+
+@pytest.mark.parametrize(
+    "arrays",
+    [
+        (["a"], [0, 1], [1, 1]),
+        (["a"], [np.nan], [1]),
+        (["a"], [0], [-1]),
+        ([None], [0], [1]),
+        ("a", [0], [1]),
+        (["a"], ["x"], [1]),
+    ],
+)
+def test_bad_arrays_are_refused(arrays):
+    with pytest.raises(InputError):
+        queueing.Log.from_arrays(*arrays)

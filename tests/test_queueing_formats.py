@@ -1,0 +1,273 @@
+"""Each reader, on one simulated trace written in its format, and on the public logs."""
+
+import gzip
+import json
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta, timezone
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from queue_truth import simulate
+from scipy.io import savemat
+from typer.testing import CliRunner
+
+from gibbous import InputError, queueing
+from gibbous.cli import app
+from gibbous.queueing.formats import source
+
+TRACE = simulate([0.02, 0.08], 0.6, kind="shared", users=5, n=600)
+START, END = (np.floor(times * 1e3).astype(int) + 1_709_337_570_000 for times in (TRACE.start, TRACE.end))
+PATHS = [f"/item/{k}?full=1" if group else "/home" for k, group in enumerate(TRACE.group)]
+ROWS = list(zip(PATHS, START.tolist(), END.tolist(), (END - START).tolist(), TRACE.user.tolist(), strict=True))
+CLF = "%d/%b/%Y:%H:%M:%S"
+
+
+def date(ms, pattern="%Y-%m-%dT%H:%M:%S.%fZ", hours=0):
+    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=ms)
+    return moment.astimezone(timezone(timedelta(hours=hours))).strftime(pattern)
+
+
+def k6_point(metric, p, e, d, u):
+    data = {
+        "time": date(e, "%Y-%m-%dT%H:%M:%S.%f+02:00", 2),
+        "value": d,
+        "tags": {"name": f"http://a.test{p}", "vu": str(u)},
+    }
+    return json.dumps({"metric": metric, "type": "Point", "data": data})
+
+
+def otlp(p, s, e, d, u):
+    span = {"name": p, "spanId": "1", "kind": 2, "startTimeUnixNano": f"{s}000000", "endTimeUnixNano": f"{e}000000"}
+    return json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span, span | {"kind": 1, "parentSpanId": "1"}]}]}]})
+
+
+# The header, a line from (path, start, end, duration, user), and the options that the reader needs.
+WRITERS = {
+    "jmeter": ("timeStamp,elapsed,label,threadName,success", lambda p, s, e, d, u: f"{s},{d},{p},G 1-{u},true", {}),
+    "jmeter ends": ("timeStamp,elapsed,label,threadName", lambda p, s, e, d, u: f"{e},{d},{p},G 1-{u}", {}),
+    "jmeter bare": ("", lambda p, s, e, d, u: f"{s},{d},{p},200,OK,G 1-{u},text,true,,5", {}),
+    "jmeter dates": ("TIMESTAMP;Elapsed;Label", lambda p, s, e, d, u: f"{date(s, '%Y/%m/%d %H:%M:%S.%f')};{d};{p}", {}),
+    "k6": (
+        "",
+        lambda p, s, e, d, u: k6_point("http_req_duration", p, e, d, u) + "\n" + k6_point("http_reqs", p, e, 1, u),
+        {},
+    ),
+    "k6 csv": (
+        "metric_name,timestamp,metric_value,name",
+        lambda p, s, e, d, u: f"http_req_duration,{e},{d},{p}\nvus,{e},1,",
+        {},
+    ),
+    "gatling": ("RUN\ta\tb\t1709337570000\t \t3.9", lambda p, s, e, d, u: f"REQUEST\t\t{p}\t{s}\t{e}\tOK\t ", {}),
+    "gatling 3.0": ("", lambda p, s, e, d, u: f"REQUEST\tscenario\t{u}\tgroup\t{p}\t{s}\t{e}\tOK\t ", {}),
+    "vegeta": ("", lambda p, s, e, d, u: f"{s}000000,200,{d * 10**6},0,5,,,,0,GET,https://a.test{p},", {}),
+    "nginx json": ("", lambda p, s, e, d, u: json.dumps({"msec": e / 1e3, "request_time": str(d / 1e3), "uri": p}), {}),
+    "nginx text": (
+        "",
+        lambda p, s, e, d, u: (
+            f'192.0.2.1 [{date(e, CLF)} +0000] "GET {p} HTTP/1.1" 200 "a \\"b\\" c" 0.5, 0.1 rt={d / 1e3} {e / 1e3}'
+        ),
+        {
+            "format": """log_format timed '$remote_addr [$time_local] "$request" $status '
+                '"$http_user_agent" $upstream_response_time rt=$request_time $msec';"""
+        },
+    ),
+    "apache": (
+        "",
+        lambda p, s, e, d, u: f'192.0.2.1 - [{date(s, CLF + " %z", -5)}] {s % 1000:03} "GET {p} HTTP/1.1" 200 {d}000',
+        {"format": r'LogFormat "%h %l %t %{msec_frac}t \"%r\" %>s %D" timed'},
+    ),
+    "apache ends": ("", lambda p, s, e, d, u: f"{e} GET {p} {d}", {"format": "%{end:msec}t %m %U %{ms}T"}),
+    "haproxy": (
+        "",
+        lambda p, s, e, d, u: (
+            f"haproxy[1]: 192.0.2.1:1 [{date(s - 7, CLF + '.%f')[:-3]}] in be/s1 7/0/0/{d}/{d + 7} 200 5 - - "
+            f'---- 1/1/1/1/0 0/0 {{a}} "GET {p} HTTP/1.1"'
+        ),
+        {},
+    ),
+    "alb": (
+        "",
+        lambda p, s, e, d, u: (
+            f"h2 {date(e + 1)} app/a 192.0.2.1:1 192.0.2.2:80 0.002 {d / 1e3} 0.001 200 200 1 5 "
+            f'"GET https://a.test:443{p} HTTP/2.0" "-"'
+        ),
+        {},
+    ),
+    "otlp": ("", otlp, {}),
+    "table": ("class,arrival_s,response_s", lambda p, s, e, d, u: f"{p},{s / 1e3},{d / 1e3}", {}),
+    "table from a spreadsheet": (
+        "\ufeffLoad test, March\r\n\r\nEnd Time;Endpoint;Duration [s];;",
+        lambda p, s, e, d, u: f"{date(e, '%d.%m.%Y %H:%M:%S,%f')};{p};{str(d / 1e3).replace('.', ',')};;\r\n;;;;\r",
+        {},
+    ),
+    "table in two zones": (
+        "start\tend\turl",
+        lambda p, s, e, d, u: f"{date(s, '%b %d, %Y %I:%M:%S.%f %p %z', u)}\t{date(e)}\t{p}",
+        {},
+    ),
+    "table of its own": (
+        "when,took,what",
+        lambda p, s, e, d, u: f'{e}, {d}, "{p}"',
+        {"columns": {"time": "when", "duration": "took", "class": "what"}, "unit": "ms", "stamp": "end"},
+    ),
+}
+
+
+def written(folder, name):
+    header, line, _ = WRITERS[name]
+    path = folder / "requests.log"
+    path.write_bytes("\n".join([header] * bool(header) + [line(*row) for row in ROWS]).encode())
+    return path
+
+
+def assert_is_the_trace(log):
+    assert log.classes == ("/home", "/item/{id}")
+    assert log.class_index.tolist() == TRACE.group.tolist()
+    assert np.abs(log.arrival_s - START / 1e3).max() < 2e-6
+    assert np.abs(log.response_s - (END - START) / 1e3).max() < 2e-6
+    assert (log.stamp_resolution_s, log.duration_resolution_s) == (1e-3, 1e-3)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_gives_the_same_requests(tmp_path, monkeypatch, name):
+    path = written(tmp_path, name)
+    assert_is_the_trace(log := queueing.read(path, **WRITERS[name][2]))
+    assert log.format == name.split()[0]
+    path.write_bytes(gzip.compress(path.read_bytes()))
+    monkeypatch.setattr(source, "PIECE_BYTES", 12_000)
+    assert_is_the_trace(queueing.read([str(path)], **WRITERS[name][2]))
+
+
+def test_frames_and_parquet(tmp_path):
+    columns = {"route": PATHS, "start": START.astype("M8[ms]"), "duration": (END - START).astype("m8[ms]")}
+    pl.DataFrame(columns).write_parquet(tmp_path / "log.parquet")
+    for table in (columns, pl.DataFrame(columns), pl.LazyFrame(columns), tmp_path / "log.parquet"):
+        assert_is_the_trace(queueing.read(table))
+    frame = pytest.importorskip("pandas").DataFrame(columns)
+    assert_is_the_trace(
+        queueing.read(frame.assign(start=frame.start.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")))
+    )
+
+
+def test_librede_has_a_file_for_each_class(tmp_path):
+    for k in (0, 1):
+        rows = [f"{e / 1e3},{d / 1e3}" for (_, _, e, d, _), group in zip(ROWS, TRACE.group, strict=True) if group == k]
+        (tmp_path / f"experiment1_WC{k}_RESPONSE_TIME.csv").write_text("\n".join(rows))
+    (tmp_path / "host1_CPU_UTILIZATION.csv").write_text("1709337570,0.5\n")
+    for paths in (tmp_path, sorted(tmp_path.iterdir())):
+        log = queueing.read(paths)
+        assert log.classes == ("WC0", "WC1")
+        assert np.abs(np.sort(log.arrival_s) - np.sort(START) / 1e3).max() < 2e-6
+
+
+def test_lines_cell_array_keeps_its_throughput(tmp_path):
+    cells = np.empty((6, 3), object)
+    cells.fill(np.zeros(0))
+    for k in (0, 1):
+        cells[2, k], cells[3, k] = 1e3 * TRACE.start[TRACE.group == k], (TRACE.end - TRACE.start)[TRACE.group == k]
+    cells[5, 1] = np.array([4.0, 5.0])
+    savemat(tmp_path / "trace.mat", {"data": cells})
+    log = queueing.read(tmp_path / "trace.mat")
+    assert np.sort(log.arrival_s) == pytest.approx(np.sort(TRACE.start))
+    assert queueing.state_record(log).throughput["class 2"] == 4.5
+
+
+def test_rows_that_are_not_served_requests_are_counted_apart(tmp_path):
+    path = tmp_path / "results.jtl"
+    path.write_text(
+        "timeStamp,elapsed,label,responseCode,responseMessage,threadName,success\n"
+        '1700000000000,9,buy,200,"Number of samples in transaction : 1, number of failing samples : 0",t,true\n'
+        "1700000000100,9,page,200,OK,t,true\n1700000000100,4,page-0,302,Found,t,true\n"
+        '1700000000200,5,pay,500,"two\nlines",t,false\n'
+        "1700000000300,1,pay,Non HTTP response code: java.net.ConnectException,refused,t,false\n"
+    )
+    log = queueing.read(path)
+    assert (log.classes, log.failed.tolist(), list(log.left_out.values())) == (("page-0", "pay"), [False, True], [2, 1])
+
+
+def test_ids_fold_and_groups_override():
+    names = ["/u/12/34/a.png", "POST /o/5f0c2b1e-aaaa-4bbb-8ccc-0123456789ab", "/img/77.png", "/v2/list?p=3", "step 12"]
+    table = {"name": names, "start_s": [0.0] * 5, "duration_s": [1.0] * 5}
+    assert set(queueing.read(table).classes) == {
+        "/u/{id}/{id}/a.png",
+        "POST /o/{id}",
+        "/img/{id}.png",
+        "/v2/list",
+        "step 12",
+    }
+    assert set(queueing.read(table, group={r"\.png$": "image", "/": "api"}).classes) == {"image", "api", "step 12"}
+    assert queueing.read(table, group=lambda name: "all").classes == ("all",)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("class,start_s,duration\na,1,2", "--unit"),
+        ("class,timestamp,duration_ms\na,1700000000,2", "--stamp start"),
+        ("class,start,duration_ms\na,15,2", "--stamp-unit"),
+        ("thing,start_s,duration_ms\na,15,2", "--column class="),
+        ("class,start_s,duration_ms\na,1,2\n\na,2,slow", "line 4: the duration is 'slow'"),
+        ("class,start_s,duration_ms\na,1,-2", "line 2"),
+        ("class,start_s,end_s\na,2,1", "before the start"),
+        ('class,start_s,duration_ms\na,1,"1,234"', "decimals or thousands"),
+        ("class,start,duration_ms\na,01/02/2024 10:00:00,2\na,01/03/2024 10:00:00,2", "day or its month"),
+        ("timeStamp,elapsed,label\n1.70934E+12,2,a", "spreadsheet"),
+        ('192.0.2.1 - - [10/Dec/2020:20:25:03 +0100] "GET / HTTP/1.1" 200 9 "-" "-" 342', "format string"),
+        ("Name,Request Count,Average Response Time\na,5,2", "only aggregates"),
+        ('<?xml version="1.0"?><testResults>', "XML"),
+        ('{"msec": 1, "request_time": 1}\n{"msec": 2, "requ', "line 2"),
+        ("a\0b\0", "UTF-8"),
+    ],
+)
+def test_what_cannot_be_known_is_asked_for(tmp_path, text, message):
+    (tmp_path / "log.csv").write_text(text)
+    with pytest.raises(InputError, match=message) as error:
+        queueing.read(tmp_path / "log.csv")
+    assert "log.csv" in str(error.value)
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, ["demand", *map(str, arguments)])
+
+
+def test_the_command_answers_in_json_and_in_words(tmp_path):
+    path = written(tmp_path, "jmeter")
+    answer = json.loads(run(path, "--json").stdout)
+    assert (answer["method"], answer["cores"], answer["users"]) == ("accounting", 1, 5)
+    assert answer["demands_s"]["/home"]["value"] == pytest.approx(TRACE.demand[TRACE.group == 0].mean(), rel=0.05)
+    assert set(answer["utilization"]) == {"value", "stderr", "ess", "ci95"}
+    text = run(path, "--method", "gibbs", "--users", "/home=5,/item/{id}=5", "--window", 1, 50, "--cores", 1).stdout
+    assert "10 users who each keep to one class" in text
+    assert "outside the window" in text
+    assert [run(path, *more).exit_code for more in (["--users", "x"], ["--cores", 0], ["--cores", 4])] == [2, 2, 3]
+
+
+def test_help_loads_neither_numba_nor_polars():
+    code = "import sys, gibbous.cli; sys.exit('numba' in sys.modules or 'polars' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.fixture(scope="module")
+def public():
+    folder = Path(__file__).parents[2] / "shared" / "data" / "logs"
+    if not folder.is_dir():
+        pytest.skip("the public data in ../shared/data is absent")
+    return folder
+
+
+@pytest.mark.parametrize(("name", "measured"), [("librede", 0.494), ("sarde_r1", 0.206), ("sarde_r4", 0.762)])
+def test_real_servers_show_their_measured_utilisation(public, name, measured):
+    fit = queueing.estimate(queueing.read(public / name))
+    assert (fit.cores, fit.utilization.value) == (1, pytest.approx(measured, abs=0.015))
+
+
+@pytest.mark.parametrize("more", [[], ["--cores", 2], ["--cores", 1, "--method", "gibbs"]], ids=str)
+def test_every_public_log_is_answered_or_refused(public, more):
+    for path in public.iterdir():
+        result = run(path, "--json", *more)
+        answer = json.loads(result.stdout)
+        assert answer["message"] if result.exit_code in (2, 3) else 0 < answer["utilization"]["value"] <= 1
