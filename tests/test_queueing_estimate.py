@@ -55,6 +55,11 @@ def test_the_station_is_inferred(cores, fcfs, step_s):
     assert_right(fit)
 
 
+@pytest.mark.parametrize(("fcfs", "step_s"), [(False, 0.0), (True, 0.0), (False, 1.0)])
+def test_demands_of_50_microseconds_and_5_seconds_share_a_log(fcfs, step_s):
+    assert_right(estimate(simulate([5e-5, 5], 0.8, cores=16, fcfs=fcfs).log(step_s), 16, seed=1), [5e-5, 5])
+
+
 def test_a_saturated_server_needs_its_cores():
     log = simulate(MEANS, 5, cores=2, kind="shared").log()
     with pytest.raises(ModelMismatch, match="give --cores"):
@@ -97,6 +102,7 @@ def test_what_the_log_contradicts_is_refused(truth, given, message):
         ({}, {"cores": 8}, "fewer cores"),
         ({"cores": 8}, {"cores": 1}, "more cores"),
         ({"fcfs": True}, {"cores": 1}, "first come"),
+        ({"fcfs": True, "kind": "shared", "load": 3}, {"cores": 1, "users": 20}, "first come"),
         ({}, {"cores": 1, "method": "accounting"}, "too coarse"),
         ({"rate": lambda u: np.arange(len(u)) / len(u)}, {"cores": 1}, "too regular"),
         ({"rate": lambda u: u + np.sin(600 * u) / 1500}, {"cores": 1}, "too bursty"),
@@ -104,13 +110,22 @@ def test_what_the_log_contradicts_is_refused(truth, given, message):
 )
 def test_gross_faults_show_through_coarse_stamps(truth, given, message):
     with pytest.raises(ModelMismatch, match=message):
-        estimate(simulate(MEANS, 0.65, **truth).log(1.0), **given)
+        estimate(simulate(MEANS, **{"load": 0.65} | truth).log(1.0), **given)
 
 
 def test_stamps_that_mark_the_end_are_noticed():
     trace = simulate(MEANS, 0.6)
     with pytest.raises(ModelMismatch, match="--stamp end"):
         estimate(Log.from_arrays(trace.group, trace.end, trace.end - trace.start))
+
+
+def test_threads_that_never_pause_fit_their_cores_on_a_millisecond_clock():
+    trace = simulate(MEANS / 2, 1e4, cores=4, kind="shared", users=5)
+    start, end = np.floor(trace.start * 1e3), np.floor(trace.end * 1e3)
+    log = Log.from_arrays(trace.group, start / 1e3, (end - start) / 1e3, users=trace.user)
+    assert_right(estimate(log, 4), MEANS / 2)
+    with pytest.raises(ModelMismatch, match="give --cores"):
+        estimate(log)
 
 
 def test_a_network_delay_is_asked_for_and_taken_off():
@@ -140,6 +155,15 @@ def test_ids_give_the_population_and_its_think_time(kind):
     assert_right(fit := estimate(trace.log(1.0, ids=True), 1, seed=1))
     assert (fit.population, fit.users) == (kind, trace.users)
     assert (fit.think_s if kind == "shared" else fit.think_s[1]) == pytest.approx(6 * 0.025, rel=0.05)
+
+
+def test_users_are_those_of_the_busiest_run_and_ids_those_of_the_longest():
+    quiet, busy = simulate(MEANS, 0.2, kind="shared", users=5, n=30_000), simulate(MEANS, 0.8, kind="shared", n=10_000)
+    trace = joined(quiet, busy, 500)
+    assert_right(fit := estimate(trace.log(1.0), 1, users=20, seed=1))
+    assert fit.utilization.value > 0.6
+    assert_right(fit := estimate(trace.log(1.0, ids=True), 1, seed=1))
+    assert fit.users == 5
 
 
 def test_ids_that_are_not_users_leave_arrivals_open():

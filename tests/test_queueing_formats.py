@@ -221,6 +221,8 @@ def test_ids_fold_and_groups_override():
         ('<?xml version="1.0"?><testResults>', "XML"),
         ('{"msec": 1, "request_time": 1}\n{"msec": 2, "requ', "line 2"),
         ("a\0b\0", "UTF-8"),
+        ('[{"msec": 1, "request_time": 1}]', "one object a line"),
+        ("1700000000000000000,200,,0,5\n1700000000000000001,200,7,0,5", "line 1: the duration is empty"),
     ],
 )
 def test_what_cannot_be_known_is_asked_for(tmp_path, text, message):

@@ -12,6 +12,7 @@ from scipy import special, stats
 
 from gibbous import Empty, InputError, ModelMismatch, NotConverged, TooLarge, queueing
 from gibbous.queueing import product_form
+from gibbous.queueing.integral import Quadrature
 from gibbous.queueing.posterior import Posterior
 from gibbous.stats.block_replicates import Replicates
 from gibbous.stats.count_levels import main_level
@@ -56,7 +57,7 @@ def test_thousands_of_like_users_give_the_birth_death_solution(load, cores):
     assert law.moments(np.ones(4))[0] == pytest.approx(special.softmax(logs) @ np.arange(5001) * users / 5000, rel=1e-8)
 
 
-@pytest.mark.parametrize("users", [None, 9, np.array([3, 5, 2]), np.array([300, 500, 200])])
+@pytest.mark.parametrize("users", [None, 9, np.array([3, 5, 2]), np.array([100, 200, 50]), np.array([300, 500, 200])])
 def test_a_sweep_sees_the_same_log_g_as_a_fresh_convolution(users):
     law, demands = product_form.law(RATES, users, 2), np.array([DEMANDS, 1.01 * DEMANDS])
     for k, along in zip([2, 0, 1], law.conditionals(demands, [2, 0, 1]), strict=True):
@@ -66,9 +67,21 @@ def test_a_sweep_sees_the_same_log_g_as_a_fresh_convolution(users):
         demands[:, k] *= 1.02
 
 
+@pytest.mark.parametrize(("load", "cores"), [(0.01, 1), (0.9, 1), (1.0, 1), (1.5, 1), (2.0, 8), (1e4, 8)])
+def test_the_integral_and_the_convolution_agree(monkeypatch, load, cores):
+    users = np.array([700, 40, 2000])
+    law, demands = product_form.law(RATES, users, cores), DEMANDS * load * cores / (users @ (RATES * DEMANDS))
+    assert Quadrature.where_exact(demands * RATES, users, cores)
+    log_g, (queues, covariance) = law.log_g(demands[None]), law.moments(demands)
+    monkeypatch.setattr(product_form, "_LARGE", np.inf)
+    assert log_g == pytest.approx(law.log_g(demands[None]), rel=1e-11, abs=1e-12)
+    assert queues == pytest.approx(law.moments(demands)[0], rel=1e-9)
+    assert covariance == pytest.approx(law.moments(demands)[1], abs=0.05 * covariance.max())
+
+
 def test_a_convolution_past_the_limit_is_refused_at_once():
     with pytest.raises(TooLarge, match="shared population"):
-        product_form.law(np.ones(2), np.array([50_000, 50_000]), 1).moments(np.ones(2))
+        product_form.law(np.ones(2), np.array([500_000, 500_000]), 4).moments(np.full(2, 4e-6))
 
 
 def test_gibbs_draws_alone_follow_a_skewed_posterior(monkeypatch):

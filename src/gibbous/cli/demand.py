@@ -132,10 +132,11 @@ def _print_json(log: "Log", fit: "Fit") -> None:
 def _print_text(log: "Log", fit: "Fit") -> None:
     from gibbous.queueing.station import Model
 
+    classes = f"{len(log.classes):,} class{'es' * (len(log.classes) != 1)}"
     station = ("at least " if fit.cores_range[1] is None else "") + str(Model(fit.cores, fit.discipline))
     output.print_rows(
         [
-            ["Log", f"{len(log):,} requests of {len(log.classes):,} classes, read as {log.format}"],
+            ["Log", f"{len(log):,} requests of {classes}, read as {log.format}"],
             ["Method", f"{fit.method}: {fit.reason}" + (f" (seed {fit.seed})" if fit.method == "gibbs" else "")],
             ["Station", station],
             ["Utilisation", "  ".join(output.estimate_row("", fit.utilization)[1:]) + " of each core"],

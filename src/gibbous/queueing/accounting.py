@@ -13,7 +13,7 @@ from gibbous.queueing.population import Users, population_of
 from gibbous.queueing.spans import Span, arriving
 from gibbous.queueing.station import DISCIPLINES, Model, Station
 from gibbous.queueing.timeline import Timeline, scatter
-from gibbous.stats.block_replicates import Replicates, block_count
+from gibbous.stats.block_replicates import Replicates, blocking
 
 _STRETCHES = 128
 _EXCERPT = 200_000
@@ -47,7 +47,7 @@ def account(log: Log, timeline: Timeline, spans: list[Span], station: Station, u
     # Means take blocks of each class's own requests, so that a class may come and go. Rates take blocks of time.
     count, demand = ranked(work, _STRETCHES).transpose(1, 0, 2)
     excess = demand * count.sum(axis=0) / demand.sum(axis=0) - count
-    blocks = block_count(excess.sum(axis=1))
+    blocks, inflation = blocking(excess.sum(axis=1))
     rates = [
         [*timeline[cut].totals(work[cut], good[cut], classes)[0, shown], work[cut] @ used[cut] / cores, length / blocks]
         for cut in _time_blocks(timeline, edges, blocks)
@@ -63,8 +63,7 @@ def account(log: Log, timeline: Timeline, spans: list[Span], station: Station, u
         busy = timeline.busy_s(model.cores, edges)[::2].sum() / (model.cores * length)
         return np.concatenate([demands[shown], joint.value[len(shown) : -1], [busy]])
 
-    joint = Replicates.of(figures, sums)
-    joint = joint.no_surer_than_independent(*timeline.totals(work, good, classes)[:, shown])
+    joint = Replicates.of(figures, sums).inflated(inflation)
     value = under(station.model)
     joint = joint.moved_to(value).allowing(station.doubt(under, value))
     throughput, queues, _ = timeline.totals(timeline.stay, used, classes) / length

@@ -95,7 +95,7 @@ class Fitted:
             index, plain = dispersion(counts)
             # The excess variance may lie in bursts, which lengthen every queue, or in slow swings of the rate.
             waiting = 1 - self._utilization * self.cores / self.measured.queues.sum()
-            in_bursts = abs(index - 1) / self.logged * waiting * (1 - self._utilization) / 2
+            in_bursts = abs(index - 1) / self.logged * waiting * (1 - self._utilization) * (1 - self._utilization / 2)
             in_swings = (index - 1) / counts.mean() * self._elasticity
             if plain and (max(in_bursts * (index < 1 or requests == 10), in_swings) > _MATTERS or index > 3):
                 raise ModelMismatch(
@@ -143,12 +143,16 @@ class Fitted:
     def check_sharing(self) -> None:
         """Sharing stretches all classes alike when the station is busy. A queue stretches the short ones most."""
         (timeline, relative), (kept, _, time) = self._requests, self._around
-        means = timeline.means(timeline.stay)
+        means = timeline.means(timeline.stay, classes=len(self.measured.queues))
         own = means[timeline.group[kept]]
         short = own < own.mean() if len(own) else kept[:0]
         # With few users, or all of them at the station, the crowd is fixed by the population and shows nothing.
         users = self.measured.population.users
         fixed = users is not None and (np.min(users) < 5 or self._utilization > 0.98)
+        if fixed and self._all_alike(means):
+            raise ModelMismatch(
+                f"every class takes about as long, and all its requests do, {_QUEUED}", discipline="fcfs"
+            )
         if fixed or min(short.sum(), (~short).sum()) < _FEWEST or np.ptp(own) == 0:
             return
         sums = np.stack([_moments(time, relative[kept], weight) for weight in (short, ~short)], axis=1)
@@ -156,6 +160,12 @@ class Fitted:
             seen = Replicates.of(lambda total: _slope(total[0]) - _slope(total[1]), sums)
             if _slope(sums.sum(axis=(0, 1))) > 0.15 and _outside(seen, -np.inf, 0.0):
                 raise ModelMismatch(f"short requests wait as long as long ones do, {_QUEUED}", discipline="fcfs")
+
+    def _all_alike(self, means: Floats) -> bool:
+        """In a long queue a duration is the sum of many demands, so it varies little, whatever the class."""
+        shown, waiting = self.measured.shown, self.measured.queues.sum() / self.cores
+        level = len(shown) > 1 and waiting > 2 and np.ptp(means[shown]) < 2 * means[shown].mean() / waiting
+        return bool(level and self._requests[1].var() < 2.5 / waiting and self._requests[1].var() < 0.2)
 
     @cached_property
     def _around(self) -> tuple[Mask, Floats, Floats]:

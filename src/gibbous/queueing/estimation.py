@@ -82,13 +82,11 @@ def estimate(
     window = timeline.window(log.window_s if window_s is None else window_s)
     if window_s is None:
         _check_failures(log)
+    task = _Task(log, window, cores, discipline, users, chain)
     try:
-        measured, station, method, reason = _Task(log, window, cores, discipline, users, chain).run(
-            timeline, method, sampled
-        )
+        measured, station, method, reason = task.run(timeline, method, sampled)
     except Refused as refusal:
-        lost = sum(log.left_out.values()) + int((~timeline.ok).sum())
-        if lost > len(log) / 4 and log.left_out:
+        if sum(log.left_out.values()) > len(log) / 4:
             refusal.args = (f"{refusal}. Left out of the log: {reporting.counted(log.left_out)}",)
         raise
     return reporting.fit(log, measured, station, method, reason, cores, discipline, float(delay_s), chain)
@@ -117,34 +115,44 @@ class _Task:
     def run(self, timeline: Timeline, method: str, sampled: float) -> tuple[Measured, Station, str, str]:
         """The figures, the station, the method and the reason for it."""
         spans = trusted_spans(timeline, self.window)
-        used = arriving(timeline, spans)
-        answerable(self.log, timeline, used)
+        answerable(self.log, timeline, arriving(timeline, spans))
         scale = self._scale(timeline, sampled)
-        station, shift = None, np.zeros(len(self.log.classes))
+        station = None
         if (scale > 1).any():
             obstacle = f"the log is a sample of {1 / scale.max():.3g} of the requests"
         else:
-            inner = arriving(timeline, trusted_spans(timeline, self.window, least=0.02))
+            inner = trusted_spans(timeline, self.window, least=0.02)
             # Mean queues are the same whichever end the stamps mark.
             doubted = () if method == "gibbs" and self.cores else self.log.other_stamps
-            station = examine(timeline, inner, self.cores, self.discipline, doubted) or self._unchecked(timeline)
+            station = examine(timeline, arriving(timeline, inner), self.cores, self.discipline, doubted)
+            station = station or self._unchecked(timeline)
+            # In a queue, a missing request's whole service would be put down to the next one, however small that is.
+            spans = inner if station and station.model.discipline == "fcfs" else spans
             obstacle = f"times in steps of {timeline.blur_s:g} s are too coarse to replay"
         if station and not station.failed_work:
-            timeline, used = timeline[timeline.ok], used[timeline.ok]
+            timeline = timeline[timeline.ok]
         if station and method != "gibbs":
-            shift = rounding_shift(self.log, timeline, used, station.model)
-            moved = float(np.average(np.abs(shift), weights=timeline.totals(timeline.stay, used, len(shift))[0]))
-            if moved <= (_SLIGHT if method == "auto" and station.model.discipline == "ps" else _BEARABLE):
-                measured = account(self.log, timeline, spans, station, self.users)
-                if station.model.discipline == "fcfs":
-                    measured, shift = _corrected(measured, shift), 0.7 * shift
+            limit = _SLIGHT if method == "auto" and station.model.discipline == "ps" else _BEARABLE
+            if measured := self._accounted(timeline, spans, station, limit):
                 reason = "the log is complete, and its stamps are fine enough to replay"
-                return _shifted(measured, shift), station, "accounting", reason if method == "auto" else "as asked"
+                return measured, station, "accounting", reason if method == "auto" else "as asked"
         if method == "accounting" or (self.discipline == "fcfs" and not station):
             wanted = "per-request accounting" if method == "accounting" else DISCIPLINES["fcfs"]
             raise ModelMismatch(f"{wanted} needs a complete log with fine stamps, but {obstacle}")
         measured, station = self._sampled(timeline, station, scale)
         return measured, station, "gibbs", obstacle if method == "auto" else "as asked"
+
+    def _accounted(self, timeline: Timeline, spans: list[Span], station: Station, limit: float) -> Measured | None:
+        """Accounting, unless rounding moves the mean request's demand by more than a share `limit`."""
+        used = arriving(timeline, spans)
+        shift = rounding_shift(self.log, timeline, used, station.model)
+        counts = timeline.totals(timeline.stay, used, len(shift))[0]
+        if np.abs(shift) @ counts > limit * counts.sum():
+            return None
+        measured = account(self.log, timeline, spans, station, self.users)
+        if station.model.discipline == "ps":
+            return _shifted(measured, shift)
+        return _shifted(_corrected(measured, shift), 0.7 * shift)
 
     def _scale(self, timeline: Timeline, sampled: float) -> Floats:
         """The requests that each logged one stands for: as given, or as a recorded throughput shows."""
@@ -159,14 +167,15 @@ class _Task:
         return np.nan_to_num(recorded / np.maximum(seen, 1), nan=ratio) if ratio > _INCOMPLETE else scale
 
     def _unchecked(self, timeline: Timeline) -> Station | None:
-        """Both ends of each request read one clock, so sharing can be replayed however coarse its ticks are."""
+        """Where both ends of each request read one clock, sharing can be replayed however coarse its ticks are."""
         if not (self.log.one_clock and self.cores) or self.discipline == "fcfs":
             return None
         queued = not self.discipline and coarse.in_order(timeline, self.cores, timeline.blur_s / 2)
         return Station(Model(self.cores, "fcfs" if queued else "ps"), (self.cores, self.cores))
 
     def _sampled(self, timeline: Timeline, station: Station | None, scale: Floats) -> tuple[Measured, Station]:
-        steady, replayed = Steady.of(self.log, timeline, self.window), station is not None
+        steady = Steady.of(self.log, timeline, self.window, highest=self.users is not None)
+        replayed = station is not None
         if station is None:
             coarse.check_requests(steady.timeline, self.discipline)
             station = Station(Model(self.cores or 1, "ps"), (self.cores or 1, self.cores))

@@ -15,7 +15,7 @@ from gibbous.queueing.product_form import Law
 from gibbous.queueing.station import Model, Station
 from gibbous.queueing.steady import Steady
 from gibbous.queueing.timeline import Indices
-from gibbous.stats.block_replicates import Replicates, block_count
+from gibbous.stats.block_replicates import Replicates, blocking
 
 MAX_CLASSES = 1000
 _THINKING = 1e-4
@@ -89,6 +89,8 @@ def sample(log: Log, steady: Steady, station: Station, users: Users, scale: Floa
     shown = _spread_out(log, by_class[:, 0, 0], shown, notes)
     members, sums, inversion = _grouped(log, by_class * scale, steady.block_s, population, shown, station.model.cores)
     inversion = replace(inversion, approximate=chain.normalizer == "amva")
+    blocks, inflation = blocking(sums[:, 1].sum(axis=(1, 2)))
+    sums = np.add.reduceat(sums, np.arange(blocks) * len(sums) // blocks)
     _check_thinking(inversion.population, sums, noisy=bool((scale > 1).any()))
 
     total = sums.sum(axis=0)
@@ -104,7 +106,7 @@ def sample(log: Log, steady: Steady, station: Station, users: Users, scale: Floa
         rival = replace(inversion, cores=model.cores)
         return rival.figures(total, rival.mode(total))
 
-    replicates = Replicates.of(refit, sums)
+    replicates = Replicates.of(refit, sums).inflated(inflation)
     names = tuple(log.classes[each[0]] if len(each) == 1 else "(other)" for each in members)
     posterior = Posterior.calibrated(law, names, queues, mode, replicates.stderr[: len(mode)])
     draws, mean = posterior.sample(chain.seed, chain.draws, chain.precision)
@@ -134,7 +136,7 @@ def _spread_out(log: Log, arrivals: Floats, shown: Indices, notes: list[str]) ->
 def _grouped(
     log: Log, by_class: Floats, block_s: float, population: Population, shown: Indices, cores: int
 ) -> tuple[list[Indices], Floats, Inversion]:
-    """Sums over long blocks for each class that is shown, then for the others, which are pooled where users allow."""
+    """Sums for each class that is shown, then for the others, which are pooled where users allow."""
     others = np.setdiff1d(np.flatnonzero(by_class[:, 0].sum(axis=(0, 1))), shown)
     per_class = isinstance(population.users, np.ndarray)
     members = [*shown[:, None], *(others[:, None] if per_class else [others] * (len(others) > 0))]
@@ -146,8 +148,6 @@ def _grouped(
     # A class whose durations all read 0 still needs a demand above 0.
     sums[:, 1, 0] += 1e-9 * sums[:, 1].sum() / sums[:, 0].sum() * sums[:, 0].sum(axis=1)
     sums = np.concatenate([sums, np.full_like(sums[:, :1], block_s)], axis=1)
-    blocks = block_count(sums[:, 1].sum(axis=(1, 2)))
-    sums = np.add.reduceat(sums, np.arange(blocks) * len(sums) // blocks)
     recorded = np.array([sum(log.throughput.get(log.classes[k], np.nan) for k in each) for each in members])
     return members, sums, Inversion(population, cores, np.arange(len(shown)), recorded)
 

@@ -151,6 +151,9 @@ def _coded(name: str, values: Any) -> tuple[tuple[Hashable, ...], Codes]:
     """The distinct labels, sorted where they can be, and each entry's place among them."""
     if isinstance(values, str) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) != 1:
         raise InputError(f"{name} must have one entry a request")
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iu":
+        numbers = np.unique(values)
+        return tuple(numbers.tolist()), np.searchsorted(numbers, values).astype(np.int32)
     items = values.tolist() if hasattr(values, "tolist") else list(values)
     try:
         labels = sorted(set(items), key=lambda label: (0, label) if isinstance(label, int | float) else (1, str(label)))

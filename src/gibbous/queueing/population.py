@@ -95,7 +95,7 @@ def _from_ids(log: Log, timeline: Timeline, peak: int, exact: bool) -> Populatio
     kind = kind[kind >= 0] * loyal
     if len(timeline) >= _REGULAR * len(kind):
         counts = peaks(first, last, kind, len(log.classes))
-    elif peaks(first, last, kind * 0, 1)[0] > 0.55 * len(kind):
+    elif len(kind) < _REGULAR or peaks(first, last, kind * 0, 1)[0] > 0.55 * len(kind):
         counts = np.bincount(kind, minlength=len(log.classes))
     else:
         return Population(None, "the log's users come and go")

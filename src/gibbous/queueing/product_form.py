@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import NotConverged, TooLarge
+from gibbous.queueing.integral import Quadrature
 from gibbous.queueing.kernels import convolution
 from gibbous.queueing.log import Floats
 
@@ -22,6 +23,7 @@ Along = Callable[[Floats], Floats]
 MAX_WORK = 4e8
 """The most terms in one convolution: the users times the longest queue that has any chance."""
 _NEGLIGIBLE = 1e-25
+_LARGE = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +126,7 @@ class Pooled(Law):
 
 
 class PerClass(Law):
-    """A closed population for each class, by convolution over its users."""
+    """A closed population for each class, by convolution over its users or, where that is exact, by an integral."""
 
     def _slowdowns(self, demands: Floats) -> Floats:
         """f(m + 1) / f(m), as far as the queue can reach: users who were all average would make it longer."""
@@ -140,12 +142,21 @@ class PerClass(Law):
             )
         return np.maximum(1.0, np.arange(1, size + 1) / self.cores)
 
+    def _integral(self, demands: Floats) -> Quadrature | None:
+        large = self.users.sum() > _LARGE
+        return Quadrature.where_exact(demands * self.rates, self.users, self.cores) if large else None
+
     def log_g(self, demands: Floats) -> Floats:
+        integrals = [self._integral(row) for row in demands]
+        if all(integrals):
+            return np.array([integral.log_g for integral in integrals if integral])
         slowdowns = self._slowdowns(demands)
         ratios = np.array([convolution.all_ratios(x, self.users, len(slowdowns)) for x in demands * self.rates])
         return _log_sum(_running_log(ratios * slowdowns))
 
     def moments(self, demands: Floats) -> tuple[Floats, Floats]:
+        if integral := self._integral(demands):
+            return integral.moments()
         slowdowns, x = self._slowdowns(demands), demands * self.rates
         ratios = convolution.all_ratios(x, self.users, len(slowdowns))
         chances = _normalised(_running_log(ratios * slowdowns))
@@ -159,6 +170,12 @@ class PerClass(Law):
         return mean, within + (queues - mean).T @ ((queues - mean) * chances[:, None])
 
     def conditionals(self, demands: Floats, order: Iterable[int]) -> Iterator[Along]:
+        centre = demands.mean(axis=0)
+        if integral := self._integral(centre):
+            return _integrated(integral, centre, demands, order)
+        return self._convolved(demands, order)
+
+    def _convolved(self, demands: Floats, order: Iterable[int]) -> Iterator[Along]:
         order, slowdowns, present = list(order), self._slowdowns(demands), 0
         usual = np.rint(self.moments(demands[0])[0]).astype(int)
         messages = [convolution.messages(slowdowns, x[order], self.users[order]) for x in demands * self.rates]
@@ -189,6 +206,19 @@ def queue_lengths(load: float, users: int | None, cores: int, most: int) -> Floa
 def _ratios(users: int | None, cores: int, most: int) -> Floats:
     m = np.arange(most)
     return (1 if users is None else users - m) / np.minimum(m + 1, cores)
+
+
+def _integrated(integral: Quadrature, centre: Floats, demands: Floats, order: Iterable[int]) -> Iterator[Along]:
+    """The chains lie close together, so the nodes at their `centre` serve them all."""
+    logs = integral.logs + sum(integral.change(k, demands[:, k] / centre[k]) for k in range(len(centre)))
+    for k in order:
+        others = logs - integral.change(k, demands[:, k] / centre[k])
+
+        def along(grid: Floats, k: int = k, others: Floats = others) -> Floats:
+            return _log_sum(others[:, None] + integral.change(k, grid / centre[k]))
+
+        yield along
+        logs = others + integral.change(k, demands[:, k] / centre[k])
 
 
 def _tilted(chances: Floats, demands: Floats) -> Along:

@@ -211,6 +211,7 @@ def examine(
     timeline, judged = _excerpt(timeline, counted & timeline.ok)
     if judged.sum() < _FEWEST or timeline.blur_s > _COARSE * timeline.stay[judged].mean():
         return None
+    judged &= (timeline.blur_s <= _COARSE * timeline.means(timeline.stay, judged))[timeline.group]
     trial = Trial(timeline, judged)
     model = _fitting(trial, cores, discipline)
     if not timeline.ok.all():

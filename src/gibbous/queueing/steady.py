@@ -24,7 +24,8 @@ class Steady:
     used: Mask
 
     @classmethod
-    def of(cls, log: Log, timeline: Timeline, window: Span) -> "Steady":
+    def of(cls, log: Log, timeline: Timeline, window: Span, *, highest: bool) -> "Steady":
+        """Take the level with the most requests, or the `highest` that lasts, which is where all users take part."""
         tick = log.stamp_resolution_s
         phase = float((timeline.end if resolution(timeline.end) >= tick else timeline.start)[0]) if tick else 0.0
         spans = trusted_spans(timeline, window, least=0.01)
@@ -38,7 +39,7 @@ class Steady:
             )
         timeline = timeline.shifted((scatter(len(timeline)) + 0.5) * tick) if tick else timeline
         places = np.searchsorted(timeline.start, edges)
-        level = main_level(np.diff(places)[kept].astype(np.float64))
+        level = main_level(np.diff(places)[kept].astype(np.float64), highest=highest)
         if timeline.user is not None:
             level &= _fully_staffed(timeline, edges, kept, level)
         if level.sum() < _FEWEST_BLOCKS:
@@ -63,6 +64,6 @@ def _fully_staffed(timeline: Timeline, edges: Floats, kept: Mask, level: Mask) -
     if len(timeline) < 50 * len(first):
         return level
     active = replay.stays(first, last, np.zeros(len(first), np.int32), 1, edges)[1][kept, 0]
-    usual = np.sort(active[level])[level.sum() // 2]
-    staffed: Mask = np.abs(active - usual) <= 0.03 * usual
+    alike = np.abs(active - active[:, None]) <= 0.04 * active[:, None]
+    staffed: Mask = alike[(alike @ (level * active)).argmax()]
     return staffed

@@ -12,6 +12,7 @@ from gibbous.stats.estimate import Estimate
 
 MOST_BLOCKS, FEWEST_BLOCKS = 32, 5
 _TAUS_A_BLOCK = 14
+_LEAST_INFLATION = 1.08
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +52,9 @@ class Replicates:
         """Add a source of error that the scatter between blocks cannot show."""
         return replace(self, shifts=np.concatenate([self.shifts, np.broadcast_to(shift, (1, *self.value.shape))]))
 
-    def no_surer_than_independent(self, count: Floats, total: Floats, squares: Floats) -> "Replicates":
-        """Raise the errors of the first values, which are means, to what independent draws with these sums give."""
-        least = np.zeros(len(self.value))
-        least[: len(count)] = (squares - total**2 / count) / (count * (count - 1))
-        # Stretching a value's own deviations leaves its correlations with the others as they were.
-        factor = np.sqrt(np.maximum(least / self.stderr**2, 1.0))
-        return replace(self, without=self.value + (self.without - self.value) * factor)
+    def inflated(self, factor: float) -> "Replicates":
+        """Multiply the variance between blocks, for blocks that are not quite independent."""
+        return replace(self, without=self.value + (self.without - self.value) * np.sqrt(factor))
 
     def moved_to(self, value: Floats) -> "Replicates":
         """The same errors about a slightly different value."""
@@ -83,11 +80,16 @@ class Replicates:
         return Estimate(self.value, self.stderr, ess, dof=np.minimum(len(self.without) - 1, dof), **details)
 
 
-def block_count(series: Floats) -> int:
-    """Into how many blocks to cut a series, so that each is much longer than its memory."""
-    tau = integrated_time(series[None, None])[0][0] if len(series) > 2 * FEWEST_BLOCKS else np.inf
-    blocks = len(series) / (_TAUS_A_BLOCK * (tau - 0.4)) if np.isfinite(tau) else MOST_BLOCKS
-    return min(int(np.clip(blocks, FEWEST_BLOCKS, MOST_BLOCKS)), len(series))
+def blocking(series: Floats) -> tuple[int, float]:
+    """Into how many blocks to cut a series so that each is much longer than its memory, and a factor on the variance.
+
+    The factor makes up for what neighbouring blocks still share. A short series understates its memory, so it is never
+    less than `_LEAST_INFLATION`.
+    """
+    tau = integrated_time(series[None, None])[0][0] if len(series) > 2 * FEWEST_BLOCKS else 0.5
+    memory = (tau if np.isfinite(tau) else 0.5) - 0.4
+    count = min(int(np.clip(len(series) / (_TAUS_A_BLOCK * memory), FEWEST_BLOCKS, MOST_BLOCKS)), len(series))
+    return count, float(np.clip(1 + 2 * memory * count / len(series), _LEAST_INFLATION, 2.0))
 
 
 def tail_dof(values: Floats) -> float:

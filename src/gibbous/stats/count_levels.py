@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from gibbous.stats.batches import Floats
+from gibbous.stats.block_replicates import FEWEST_BLOCKS
 from gibbous.stats.chains import FALSE_ALARM
 
 _STANDARD_ERRORS = 5.0
@@ -17,16 +18,19 @@ def dispersion(counts: Floats) -> tuple[float, bool]:
     return index, bool(min(special.chdtr(dof, dof * index), special.chdtrc(dof, dof * index)) < FALSE_ALARM / 100)
 
 
-def main_level(counts: Floats) -> NDArray[np.bool_]:
-    """Which of some equally long blocks are at the level that holds the most counts."""
+def main_level(counts: Floats, *, highest: bool = False) -> NDArray[np.bool_]:
+    """Which of some equally long blocks are at the level that holds the most counts, or the highest that lasts."""
     gaps = np.abs(np.diff(np.sqrt(counts)))
     # A Poisson count's root has a standard deviation of ½. The median gap shows a larger one, whatever the steps.
     noise = max(0.5, float(np.median(gaps)) / 0.954)
     parts = _split(np.sqrt(counts), 0, noise)
     means, sizes = np.array([np.sqrt(counts[part]).mean() for part in parts]), np.array([len(part) for part in parts])
     alike = ~_differ(means[:, None], sizes[:, None], means, sizes, 0.6 * noise)
-    best = alike[(alike @ (sizes * means**2)).argmax()]
-    return np.repeat(best, sizes)
+    totals, lengths = alike @ (sizes * means**2), alike @ sizes
+    if highest:
+        levels = np.where((totals > totals.max() / 10) & (lengths > FEWEST_BLOCKS), totals / lengths, 0)
+        totals = totals * (levels >= (1 - _SAME_LEVEL) * levels.max())
+    return np.repeat(alike[totals.argmax()], sizes)
 
 
 def _differ(

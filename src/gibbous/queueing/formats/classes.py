@@ -15,7 +15,7 @@ _PATH = r"^(?:[A-Z]+ )?(?:/|\w+://)"
 
 def classes_of(names: pl.Series, group: Grouping) -> pl.Series:
     """The class of each name: the caller's own, or else the name with the ids and the query taken out of a path."""
-    names = names.str.strip_chars().fill_null("")
+    names = names.str.strip_chars().str.normalize("NFC").fill_null("")
     folded = names.str.replace(r"[?#].*", "").str.replace(r"\w+://[^/]*/?", "/")
     # A match uses up the slash that the next one needs, so ids that follow each other take two passes.
     for _ in range(2):

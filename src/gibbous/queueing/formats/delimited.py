@@ -39,7 +39,9 @@ def find(source: Source, fits: Callable[[list[str]], object], *, header: bool = 
     for number, line in enumerate(source.first_lines[:50]):
         for separator in SEPARATORS:
             if separator in line and len(cells := cells_of(line[:20_000], separator)) > 1 and fits(cells):
-                return Layout(separator, cells, number + header)
+                # A row above that starts with a time is a damaged request, and no title.
+                rows = [k for k, text in enumerate(source.first_lines[:number]) if re.match(r'"?\d{9}', text)]
+                return Layout(separator, cells, number + 1 if header else min([number, *rows]))
     return None
 
 

@@ -1,5 +1,6 @@
 """The reader of each format, and which one a file needs."""
 
+import re
 from collections.abc import Iterator
 
 import polars as pl
@@ -55,6 +56,8 @@ def _refuse_summaries(source: Source) -> None:
         )
     if head.startswith((b"PAR1", b"MATLAB")):
         return
+    if not head.startswith(b"{") and re.search(rb'(?m)^[\s\[]*\{\s*"', head[:2000]):
+        raise InputError("JSON is read as one object a line; remove the brackets or the text around the objects")
     totals = {"requestcount", "totalrequestcount", "samples"}
     if delimited.find(source, lambda cells: totals & set(map(key, cells)) and any("average" in key(c) for c in cells)):
         raise InputError(

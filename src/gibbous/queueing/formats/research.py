@@ -15,7 +15,7 @@ from gibbous.queueing.log import Floats
 from gibbous.tables import is_number
 
 RESPONSE_TIME = re.compile(r"[_\W]*response[_\W]?time", re.IGNORECASE)
-OTHER_METRIC = re.compile(r"UTILIZATION|THROUGHPUT|ARRIVALS|DEPARTURES|QUEUE_LENGTH")
+OTHER_METRIC = re.compile(r"_(UTILIZATION|THROUGHPUT|ARRIVALS|DEPARTURES|QUEUE_LENGTH\w*)\.csv")
 
 
 def read_librede(source: Source) -> Iterator[Requests]:

@@ -127,6 +127,7 @@ def containing(column: pl.Series, pattern: str) -> pl.Series:
 
 def with_method(method: pl.Series, path: pl.Series) -> pl.Series:
     """A request's name. GET goes without saying."""
+    method, path = method.str.strip_chars().str.to_uppercase(), path.str.strip_chars()
     verb = pl.when(pl.lit(method).is_in(["GET", ""])).then(None).otherwise(pl.lit(method))
     return pl.select(pl.concat_str(verb, pl.lit(path), separator=" ", ignore_nulls=True)).to_series()
 
