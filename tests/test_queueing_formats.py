@@ -267,6 +267,14 @@ def test_real_servers_show_their_measured_utilisation(public, name, measured):
     assert (fit.cores, fit.utilization.value) == (1, pytest.approx(measured, abs=0.015))
 
 
+def test_a_real_log_cut_to_whole_seconds_still_covers_its_utilisation(public):
+    log = queueing.read(public / "librede")
+    arrival_s = np.floor(log.arrival_s + log.response_s) - log.response_s
+    assert queueing.estimate(
+        queueing.Log.from_arrays(log.class_index, arrival_s, log.response_s), 1
+    ).utilization.covers(0.494)
+
+
 @pytest.mark.parametrize("more", [[], ["--cores", 2], ["--cores", 1, "--method", "gibbs"]], ids=str)
 def test_every_public_log_is_answered_or_refused(public, more):
     for path in public.iterdir():

@@ -63,6 +63,11 @@ class Fitted:
     def _utilization(self) -> float:
         return min(float(self.measured.joint.value[-1]), 1 - 1e-9)
 
+    @property
+    def _waiting(self) -> float:
+        """The share of a duration that the fit puts down to waiting."""
+        return float(1 - self._utilization * self.cores / self.measured.queues.sum())
+
     @cached_property
     def _chances(self) -> Floats:
         """The model's chance of each total at the station, as if its users were all alike."""
@@ -94,8 +99,9 @@ class Fitted:
             counts = np.diff(np.searchsorted(self.steady.timeline.start, edges)).ravel().astype(np.float64)
             index, plain = dispersion(counts)
             # The excess variance may lie in bursts, which lengthen every queue, or in slow swings of the rate.
-            waiting = 1 - self._utilization * self.cores / self.measured.queues.sum()
-            in_bursts = abs(index - 1) / self.logged * waiting * (1 - self._utilization) * (1 - self._utilization / 2)
+            in_bursts = (
+                abs(index - 1) / self.logged * self._waiting * (1 - self._utilization) * (1 - self._utilization / 2)
+            )
             in_swings = (index - 1) / counts.mean() * self._elasticity
             if plain and (max(in_bursts * (index < 1 or requests == 10), in_swings) > _MATTERS or index > 3):
                 raise ModelMismatch(
@@ -109,7 +115,7 @@ class Fitted:
         """Refuse a count under which requests would slow each other far more, or far less, than they do."""
         if self.steady.used.sum() < _FEWEST:
             return
-        if excess := self._covariance_excess() or (self._open and self._elasticity_excess()):
+        if excess := self._covariance_excess() or self._elasticity_excess():
             raise ModelMismatch(
                 f"the log contradicts {self.cores:,} core{'s' * (self.cores != 1)} and "
                 f"{'open arrivals' if self._open else 'these users'}: requests slow each other far "
@@ -132,13 +138,31 @@ class Fitted:
         apart = np.diff(timeline.start) + (timeline.blur_s + stay[1:] + stay[:-1]) / 3
         return _outside(seen, 0.6 * variance * np.exp(-decay * apart).mean() - 0.01, 1.2 * variance + 0.03)
 
-    def _elasticity_excess(self) -> int:
-        """With Poisson arrivals, a duration's covariance with the count of those around it is its slope in the rate."""
+    @cached_property
+    def _slope_in_rate(self) -> Replicates | None:
+        """With Poisson arrivals, the elasticity is a duration's covariance with the count of those around it."""
         kept, others, _ = self._around
-        if kept.sum() < _FEWEST:
-            return 0
-        seen = Replicates.of(lambda total: _slope(total) / self.logged, _moments(others, self._requests[1][kept]))
-        return _outside(seen, self._elasticity / (1 + self._elasticity / 4) - 0.05, 1.1 * self._elasticity + 0.05)
+        if not self._open or kept.sum() < _FEWEST:
+            return None
+        return Replicates.of(lambda total: _slope(total) / self.logged, _moments(others, self._requests[1][kept]))
+
+    @property
+    def _least_slope(self) -> float:
+        """A long queue remembers more than the requests around one can show."""
+        return self._elasticity / (1 + self._elasticity / 4)
+
+    def _elasticity_excess(self) -> int:
+        seen = self._slope_in_rate
+        return _outside(seen, self._least_slope - 0.05, 1.1 * self._elasticity + 0.05) if seen else 0
+
+    def doubt(self) -> float:
+        """A share by which the demands may be off, where durations rise too slowly with the rate for open arrivals.
+
+        A closed population does that. The share is that of the waiting which the slope does not bear out.
+        """
+        seen = self._slope_in_rate
+        lack = self._least_slope - float(seen.value + 2.5 * seen.stderr) if seen else 0.0
+        return max(lack, 0.0) / max(self._elasticity, 0.05) * self._waiting * (1 - self._utilization)
 
     def check_sharing(self) -> None:
         """Sharing stretches all classes alike when the station is busy. A queue stretches the short ones most."""

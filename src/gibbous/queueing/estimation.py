@@ -196,6 +196,10 @@ class _Task:
             fitted.check_cores()
         if not self.discipline and not replayed:
             fitted.check_sharing()
+        if (doubt := fitted.doubt()) > _SLIGHT / 2:
+            note = "durations rise less with the rate than open arrivals would make them, so the intervals are widened"
+            measured = _shifted(measured, np.full(len(self.log.classes), doubt))
+            measured = replace(measured, notes=(*measured.notes, f"{note}; give --users if the population is closed"))
         return measured, station
 
     def _compared(self, measured: Measured, timeline: Timeline, station: Station) -> Measured:

@@ -18,6 +18,7 @@ from gibbous.queueing.timeline import Indices
 from gibbous.stats.block_replicates import Replicates, blocking
 
 MAX_CLASSES = 1000
+_LONGEST = 1e5
 _THINKING = 1e-4
 """The least share of the users that is taken to be thinking."""
 
@@ -55,20 +56,21 @@ class Inversion:
         room = np.minimum((1 - _THINKING) * self.population.users / self.population.together(queues), 1.0)
         return queues * room, throughput * room
 
-    def law(self, total: Floats) -> Law:
-        queues, throughput = self.load(total)
+    def law(self, queues: Floats, throughput: Floats) -> Law:
         users = self.population.users
         rates = throughput if users is None else throughput / (users - self.population.together(queues))
         law = product_form.law(rates, users, self.cores)
         return Approximate(rates, law.users, self.cores, law.guess(queues, throughput)) if self.approximate else law
 
-    def mode(self, total: Floats, correction: Floats | float = 1.0, tolerance: float = 1e-6) -> Floats:
-        law, (queues, throughput) = self.law(total), self.load(total)
-        return law.fit(queues, law.guess(queues, throughput) * correction, tolerance)
-
-    def figures(self, total: Floats, demands: Floats) -> Floats:
-        """A demand is shared between the requests that failed and the others as their durations are."""
+    def solve(self, total: Floats, correction: Floats | float = 1.0, tolerance: float = 1e-6) -> tuple[Floats, Floats]:
+        """The most likely demands and their figures. The search starts from a guess times `correction`."""
         queues, throughput = self.load(total)
+        law = self.law(queues, throughput)
+        mode = law.fit(queues, law.guess(queues, throughput) * correction, tolerance)
+        return mode, self.figures(total, queues, throughput, mode)
+
+    def figures(self, total: Floats, queues: Floats, throughput: Floats, demands: Floats) -> Floats:
+        """A demand is shared between the requests that failed and the others as their durations are."""
         arrivals, time = total[:2, 0, self.shown]
         share = arrivals / total[0].sum(axis=0)[self.shown]
         own = (demands * throughput / queues)[self.shown] * time / arrivals
@@ -91,28 +93,26 @@ def sample(log: Log, steady: Steady, station: Station, users: Users, scale: Floa
     inversion = replace(inversion, approximate=chain.normalizer == "amva")
     blocks, inflation = blocking(sums[:, 1].sum(axis=(1, 2)))
     sums = np.add.reduceat(sums, np.arange(blocks) * len(sums) // blocks)
-    _check_thinking(inversion.population, sums, noisy=bool((scale > 1).any()))
+    _check_queues(inversion.population, sums, noisy=bool((scale > 1).any()))
 
     total = sums.sum(axis=0)
-    law, mode, (queues, throughput) = inversion.law(total), inversion.mode(total), inversion.load(total)
-    correction = mode / law.guess(queues, throughput)
+    queues, throughput = inversion.load(total)
+    law, mode = inversion.law(queues, throughput), inversion.solve(total)[0]
+    correction, least = mode / law.guess(queues, throughput), 0.1 * total
 
     def refit(part: Floats) -> Floats:
-        part = np.maximum(part, 0.1 * total)
-        demands = inversion.mode(part, correction, 1e-3)
-        return np.concatenate([demands, inversion.figures(part, demands)])
+        return np.concatenate(inversion.solve(np.maximum(part, least), correction, 1e-3))
 
     def under(model: Model) -> Floats:
-        rival = replace(inversion, cores=model.cores)
-        return rival.figures(total, rival.mode(total))
+        return replace(inversion, cores=model.cores).solve(total)[1]
 
     replicates = Replicates.of(refit, sums).inflated(inflation)
     names = tuple(log.classes[each[0]] if len(each) == 1 else "(other)" for each in members)
     posterior = Posterior.calibrated(law, names, queues, mode, replicates.stderr[: len(mode)])
     draws, mean = posterior.sample(chain.seed, chain.draws, chain.precision)
-    value = inversion.figures(total, mean.value)
+    value = inversion.figures(total, queues, throughput, mean.value)
     joint = replicates[len(mode) :].moved_to(value).allowing(station.doubt(under, value))
-    joint = joint.allowing(inversion.figures(total, mean.value + mean.stderr) - value)
+    joint = joint.allowing(inversion.figures(total, queues, throughput, mean.value + mean.stderr) - value)
     rates = by_class.sum(axis=(0, 2))[::-1] * scale / total[2, 0, 0]
     rates[1] = [log.throughput.get(name, x) for name, x in zip(log.classes, rates[1], strict=True)]
     measured = Measured(shown, joint, timeline, used, timeline.stay, population, rates[0], rates[1], notes=tuple(notes))
@@ -152,8 +152,10 @@ def _grouped(
     return members, sums, Inversion(population, cores, np.arange(len(shown)), recorded)
 
 
-def _check_thinking(population: Population, sums: Floats, noisy: bool) -> None:
+def _check_queues(population: Population, sums: Floats, noisy: bool) -> None:
     if (users := population.users) is None:
+        if (queue := sums[:, 1].sum() / sums[:, 2, 0, 0].sum()) > _LONGEST:
+            raise ModelMismatch(f"a mean queue of {queue:,.0f} is no steady state; check --sampled and the units")
         return
     share = Replicates.of(lambda total: population.together(total[1].sum(axis=0) / total[2, 0]) / users, sums)
     if (share.value - noisy * 5 * share.stderr > 1 - 1e-6).any():

@@ -87,6 +87,7 @@ class Trial:
         self.histogram = np.where(self.counts < _OWN_HISTOGRAM, 0, np.cumsum(self.counts >= _OWN_HISTOGRAM))
         self.met, self.left = (crowd[self.judged] for crowd in timeline.settled_crowds())
         self.scores: dict[Model, float] = {}
+        self._demands: dict[Model, Floats] = {}
 
     @classmethod
     def moved(cls, timeline: Timeline, judged: Mask, start: Floats, end: Floats, delay_s: float = 0.0) -> "Trial":
@@ -95,7 +96,9 @@ class Trial:
         return cls(replace(timeline, start=start, end=end)[order], judged[order], delay_s)
 
     def demands(self, model: Model) -> Floats:
-        return self.timeline.demands(*model)[self.judged] + self.delay_s
+        if model not in self._demands:
+            self._demands[model] = self.timeline.demands(*model)[self.judged] + self.delay_s
+        return self._demands[model]
 
     def _means(self, demands: Floats) -> Floats:
         means: Floats = np.maximum(
@@ -181,13 +184,6 @@ class Trial:
         ratio = Replicates.of(lambda total: total[0, 1] / total[1, 1] * total[1, 0] / total[0, 0], sums)
         return ratio.estimate(len(sizes))
 
-    def crowded(self, model: Model) -> bool:
-        """Whether demands plainly depend on the crowd."""
-        ratio = self.ratio(model)
-        if ratio is None or RATIO_RANGE[0] < ratio.value < RATIO_RANGE[1]:
-            return False
-        return bool(p_values(ratio, 1.0) < 10 * FALSE_ALARM)
-
     @cached_property
     def sway(self) -> float:
         """How far rounding may move a score where the crowd hardly varies, and so tells little of the cores."""
@@ -225,7 +221,7 @@ def examine(
         _check_given(trial, model)
     station = Station(model, (cores, cores)) if cores else _inferred(trial, model)
     ratio = trial.ratio(station.model)
-    if ratio and trial.crowded(station.model):
+    if ratio and _crowded(ratio):
         raise ModelMismatch(
             f"no count of cores explains this log: on {station.model}, a request's demand at long queues would be "
             f"{ratio.value:.2f} times that at short ones. The log may be a sample (give --sampled), hold a network "
@@ -252,6 +248,13 @@ def _excerpt(timeline: Timeline, judged: Mask) -> tuple[Timeline, Mask]:
     ]
 
 
+def _crowded(ratio: Estimate | None) -> bool:
+    """Whether demands plainly depend on the crowd."""
+    if ratio is None or RATIO_RANGE[0] < ratio.value < RATIO_RANGE[1]:
+        return False
+    return bool(p_values(ratio, 1.0) < 10 * FALSE_ALARM)
+
+
 def _fitting(trial: Trial, cores: int | None, discipline: str | None) -> Model:
     return trial.best([cores], discipline) if cores else trial.search(discipline)
 
@@ -264,7 +267,7 @@ def _check_reading(trial: Trial, model: Model, cores: int | None, other_stamps: 
     def better(start: Floats, end: Floats, delay_s: float = 0.0) -> Model | None:
         other = Trial.moved(timeline, trial.mask, start, end, delay_s)
         score = other.score(best := _fitting(other, cores, None)) - trial.plainly
-        wins = score > trial.score(model) and score > trial.score(trial.search()) and not other.crowded(best)
+        wins = score > trial.score(model) and score > trial.score(trial.search()) and not _crowded(other.ratio(best))
         return best if wins else None
 
     # Moving each request by its duration must leave the load as it was, or the likelihoods cannot be compared.
