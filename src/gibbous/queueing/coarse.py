@@ -142,7 +142,8 @@ class Fitted:
     def _slope_in_rate(self) -> Replicates | None:
         """With Poisson arrivals, the elasticity is a duration's covariance with the count of those around it."""
         kept, others, _ = self._around
-        if not self._open or kept.sum() < _FEWEST:
+        # The surroundings must be much shorter than a block of the jackknife.
+        if not self._open or kept.sum() < max(_FEWEST, MOST_BLOCKS * others.sum() / max(len(others), 1)):
             return None
         return Replicates.of(lambda total: _slope(total) / self.logged, _moments(others, self._requests[1][kept]))
 
