@@ -15,7 +15,7 @@ from gibbous.errors import (
 )
 
 if TYPE_CHECKING:
-    from gibbous import events, ising
+    from gibbous import events, ising, queueing
     from gibbous.stats import Estimate
 
 __all__ = [
@@ -30,12 +30,13 @@ __all__ = [
     "TooLarge",
     "events",
     "ising",
+    "queueing",
 ]
 
 
 def __getattr__(name: str) -> Any:
     """Load the numerical parts on first use, which keeps `gibbous --help` quick."""
-    if name in ("ising", "events"):
+    if name in ("events", "ising", "queueing"):
         return import_module(f"gibbous.{name}")
     if name == "Estimate":
         return import_module("gibbous.stats").Estimate

@@ -60,7 +60,7 @@ def run(
     result: LongRun | Replications
     # What the model prints must not mix with the results.
     with redirect_stdout(sys.stderr), progress.shown() as listener:
-        clock.on_pause.clear()  # The notice that compiling is done once is not true of a user's handler.
+        clock.on_compile.clear()  # The notice that compiling is done once is not true of a user's handler.
         program = _load(target)
         common: dict[str, Any] = {"precision": precision, "relative": relative, "time_limit": time_limit, "seed": seed}
         common |= {"params": _settings("--param", param, program), "progress": listener}
