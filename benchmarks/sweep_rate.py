@@ -24,7 +24,7 @@ def glass(*shape, weights="gaussian"):
 
 
 def whole_weights():
-    grid = glass(16, 16, weights="pm")()
+    grid = glass(16, 16, 16, weights="pm")()
     return ising.Model.from_edges(grid.n, grid.i, grid.j, grid.J * np.random.default_rng(1).integers(1, 4, len(grid.J)))
 
 
@@ -38,21 +38,21 @@ def random_graph():
 WORK = {
     "sparse": (64, {
         "10² Gaussian glass": (glass(10, 10), 1.0),
-        "64² ferromagnet": (glass(64, weights="ferro"), 0.44),
-        "16³ Gaussian glass": (glass(16, 16), 1.0),
-        "64² Z1 grid, degree 16": (lambda: ising.z1_grid(64, weights="gaussian", seed=1), 0.5),
-        "100³ Gaussian glass": (glass(100, 100), 1.0),
+        "64² ferromagnet": (glass(64, 64, weights="ferro"), 0.44),
+        "16³ Gaussian glass": (glass(16, 16, 16), 1.0),
+        "64² Z1 grid, degree 16": (lambda: ising.z1_grid(64, 64, weights="gaussian", seed=1), 0.5),
+        "100³ Gaussian glass": (glass(100, 100, 100), 1.0),
     }),
     "bits": (1024, {
-        "10² ±J glass": (glass(10, weights="pm"), 0.9),
-        "64² ferromagnet": (glass(64, weights="ferro"), 0.44),
-        "16³ ±J glass": (glass(16, 16, weights="pm"), 0.9),
+        "10² ±J glass": (glass(10, 10, weights="pm"), 0.9),
+        "64² ferromagnet": (glass(64, 64, weights="ferro"), 0.44),
+        "16³ ±J glass": (glass(16, 16, 16, weights="pm"), 0.9),
         "16³ glass, weights ±1 to ±3": (whole_weights, 0.45),
-        "100³ ±J glass": (glass(100, 100, weights="pm"), 0.9),
+        "100³ ±J glass": (glass(100, 100, 100, weights="pm"), 0.9),
     }),
     "dense": (64, {f"SK, {n:,} spins": (lambda n=n: ising.sk(n, seed=1), 1.0) for n in (500, 1000, 2000)}),
     "single": (1, {
-        "100³ Gaussian glass": (glass(100, 100), 1.0),
+        "100³ Gaussian glass": (glass(100, 100, 100), 1.0),
         "10⁶ spins, random graph of degree 6": (random_graph, 1.0),
     }),
 }  # fmt: skip
