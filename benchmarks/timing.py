@@ -27,10 +27,10 @@ class _Contender:
     def __init__(self, run, seconds):
         self.run, self.sweeps = run, 32
         self.first_updates, self.set_up_s = min((timed(run, 1) for _ in range(2)), key=lambda pair: pair[1])
-        wanted = max(seconds, 1.5 * self.set_up_s)
+        wanted = max(seconds, 1.5 * self.set_up_s, min(6 * self.set_up_s, 2.0))
         while (took := self._time()) < wanted / 2:
             self.sweeps = int(self.sweeps * min(32, wanted / max(took, 1e-6)))
-        self.best_s = took
+        self.whole_s = took + self.set_up_s
 
     def _time(self):
         if getattr(self.run, "compiles_each_count", False):
@@ -39,11 +39,12 @@ class _Contender:
         return seconds - self.set_up_s
 
     def repeat(self):
-        self.best_s = min(self.best_s, self._time())
+        self.set_up_s = min(self.set_up_s, timed(self.run, 1)[1])
+        self.whole_s = min(self.whole_s, self._time() + self.set_up_s)
 
     @property
     def rate(self):
-        return (self.updates - self.first_updates) / self.best_s
+        return (self.updates - self.first_updates) / (self.whole_s - self.set_up_s)
 
 
 def best_rates(runs, seconds=0.3, repeats=3):

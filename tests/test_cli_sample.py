@@ -54,8 +54,7 @@ def test_the_summary_says_what_was_read_and_run_and_stays_short(tmp_path):
 def test_a_refusal_exits_3_and_records_its_seed():
     result = run("sample", GLASS, "--beta", 5, "--method", "gibbs", "--max-sweeps", 500, "--json")
     answer = strict(result.stdout)
-    assert (result.exit_code, answer["refused"]) == (3, "NotConverged")
-    assert 484 < answer["sweeps"] <= 500  # Only whole draws are taken.
+    assert (result.exit_code, answer["refused"], answer["sweeps"]) == (3, "NotConverged", 500)
     assert isinstance(answer["seed"], int)
     assert "energy" not in answer
     assert "tempering" in result.stderr

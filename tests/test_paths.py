@@ -1,4 +1,4 @@
-"""One suite for all four paths. Each is forced in turn, on models that would not choose it too."""
+"""One suite for all five paths. Each is forced in turn, on models that would not choose it too."""
 
 import hashlib
 import os
@@ -11,6 +11,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import twin
+from scipy.special import expit
 from scipy.stats import binom, chisquare, norm
 from truths import assert_near, boltzmann, energies_of, random_model
 
@@ -22,15 +23,23 @@ from gibbous.ising.kernels.paths.choice import Paths
 from gibbous.ising.kernels.paths.dense import Dense
 from gibbous.ising.kernels.paths.lanes import Lanes
 from gibbous.ising.kernels.paths.sites import Sites
+from gibbous.ising.kernels.paths.thresholds import Thresholds
+from gibbous.ising.kernels.sweep import prepare_rungs
 from gibbous.ising.target import Target
 
-NOISE = {Lanes: twin.in_lanes, Dense: twin.in_lanes, Sites: twin.across_sites, Bits: twin.by_bits}
+NOISE = {
+    Lanes: twin.in_lanes,
+    Dense: twin.in_lanes,
+    Sites: twin.across_sites,
+    Bits: twin.by_bits,
+    Thresholds: twin.by_thresholds,
+}
 every_path = pytest.mark.parametrize("path", NOISE)
 
 
 @contextmanager
 def forced(path):
-    with patch.object(Paths, "choose", lambda self, _: self._get(path.of)):
+    with patch.object(Paths, "choose", lambda self, *_: self._get(path.of)):
         yield
 
 
@@ -65,13 +74,18 @@ BIT_CASES = {
     "frozen with ties": (whole_weights((4, 4), 1), 1e300, None),
     "open edges in a field": (whole_weights((3, 3, 3), 1, 0.3, 0.17, periodic=False), 1.0, {13: -1}),
     "up to 3": (whole_weights((3, 3, 3), 3), 0.15, None),
-    "up to 7": (whole_weights((3, 3, 3), 7, 0.25, -1.0), 0.2, None),
-    "the top count": (Model.from_edges(7, [0] * 6, range(1, 7), [7, 7, 7, 7, 7, 6]), 0.03, None),
+    "up to 2": (whole_weights((3, 3, 3), 2, 0.25, -1.0), 0.6, None),
+    "the top count": (Model.from_edges(7, [0] * 6, range(1, 7), [3, 3, 3, 3, 3, 2]), 0.07, None),
     "infinite temperature": (whole_weights((3, 3), 2), 0.0, None),
 }
 
 
 def cases_of(path):
+    if path is Thresholds:
+        cases = TWIN_CASES | {
+            "degrees 3 to 6": (ising.lattice((4, 4, 4), weights="gaussian", periodic=False, seed=1), 1.0, None)
+        }
+        return {name: case for name, case in cases.items() if path.of(Target(case[0], case[2]).layout)}
     return BIT_CASES if path is Bits else TWIN_CASES
 
 
@@ -85,6 +99,18 @@ def test_a_path_makes_the_same_draws_as_its_naive_twin(path, case):
         expected = twin.chains_of(NOISE[path], model, beta, starts, sweeps, 5, clamp)
     assert np.array_equal(draws.states, expected.reshape(-1, model.n))
     assert draws.energies == pytest.approx(energies_of(model, draws.states), rel=1e-14, abs=1e-12)
+
+
+@pytest.mark.parametrize("beta", [0.0, 0.7, 30.0, 1e300])
+def test_thresholds_are_the_rules_own(beta):
+    layout = Target(ising.lattice((4, 4, 4), weights="gaussian", field=0.3, seed=2)).layout
+    path = Thresholds.of(layout)
+    constants = np.empty((1, path.constants_size), np.uint32)
+    prepare_rungs(path, np.array([beta]), constants)
+    high, low = np.moveaxis((constants.view(np.uint8) ^ 0x80).reshape(64, 4, 2, 16).astype(int), 2, 0)
+    fields = layout.h[:, None] + layout.weight.reshape(64, 6) @ (2.0 * (np.arange(64) >> np.arange(6)[:, None] & 1) - 1)
+    room = 65536 * expit(-2 * beta * fields) - (256 * high + low).reshape(64, 64)
+    assert -1e-9 <= room.min() <= room.max() <= 1 + 1e-9
 
 
 def small_models(path):
@@ -180,15 +206,16 @@ def test_threads_that_share_one_unit_change_nothing(path):
 @pytest.mark.parametrize(
     ("model", "chains", "path"),
     [
-        (ising.lattice((40, 40), weights="gaussian", seed=1), 1024, Lanes),
-        (ising.lattice((40, 40), weights="pm", seed=1), 64, Lanes),
+        (ising.lattice((40, 40), weights="gaussian", seed=1), 1024, Thresholds),
+        (ising.lattice((40, 40), weights="pm", seed=1), 64, Thresholds),
+        (ising.z1_grid(20, 20), 64, Lanes),
         (ising.lattice((40, 40), weights="pm", seed=1), 1024, Bits),
-        (whole_weights((6, 6, 6), 3, 0.5, 0.1), 1024, Bits),
-        (whole_weights((6, 6, 6), 8), 1024, Lanes),
+        (whole_weights((6, 6, 6), 2, 0.5, 0.1), 1024, Bits),
+        (whole_weights((6, 6, 6), 8), 1024, Thresholds),
         (ising.lattice((40, 40), weights="gaussian", seed=1), 1, Sites),
         (ising.sk(200, seed=1), 1, Dense),
         (ising.sk(20, seed=1), 64, Lanes),
     ],
 )
 def test_the_model_and_the_chains_choose_the_path(model, chains, path):
-    assert type(Target(model).paths.choose(chains)) is path
+    assert type(Target(model).paths.choose(chains, 1)) is path

@@ -1,7 +1,15 @@
 import numpy as np
 import pytest
 from scipy.stats import chisquare
-from truths import assert_near, boltzmann, one_hot, random_model, square_lattice_energy_and_heat, square_lattice_log_z
+from truths import (
+    assert_near,
+    boltzmann,
+    one_hot,
+    onsager_energy,
+    random_model,
+    square_lattice_energy_and_heat,
+    square_lattice_log_z,
+)
 
 from gibbous import Empty, InputError, NotConverged, ising
 from gibbous.ising import Model
@@ -212,9 +220,18 @@ def test_the_kept_states_are_the_chains_own_at_the_recorded_sweeps():
         64, -1, 8
     )
     assert np.array_equal(draws.states.reshape(64, kept, 8), every[:, burn_in + thin - 1 :: thin][:, :kept])
-    unthinned = ising.sample(model, 0.3, method="gibbs", initial_states=start, seed=15).provenance.thin
-    assert thin > unthinned
-    assert draws.ledger == ising.Ledger(8 * 64 * draws.sweeps, 8 * 64 * draws.sweeps // unthinned, 8 + 8 * 64)
+    assert draws.ledger == ising.Ledger(8 * 64 * draws.sweeps, 8 * 64 * draws.sweeps // 4, 8 + 8 * 64)
+
+
+def test_a_long_run_takes_rarer_draws_and_a_limit_soon_after_loses_nothing():
+    model, options = (
+        ising.lattice((64, 64)),
+        {"method": "gibbs", "precision": 1e-6, "seed": 1, "max_kept_bytes": 1 << 28},
+    )
+    brief, soon_after, long = (ising.sample(model, 0.2, max_sweeps=count, **options) for count in (2040, 2600, 9000))
+    assert brief.provenance.thin == soon_after.provenance.thin == 4 < long.provenance.thin
+    assert soon_after.mean_energy().stderr < 1.5 * brief.mean_energy().stderr
+    assert_near(long.mean_energy(), 64 * 64 * onsager_energy(0.2))
 
 
 def test_every_rung_is_billed():

@@ -65,6 +65,16 @@ def across_sites(target, key, chain, site, tick, chance):
     return in_row(key, chain, site - firsts[row], row, tick) < chance
 
 
+def run_of(target, site):
+    return max(site - site % 64, *(start for start in target.layout.colours.tolist() if start <= site))
+
+
+def by_thresholds(target, key, chain, site, tick, chance):
+    (group, lane), first = divmod(chain, 32), run_of(target, site)
+    high, low = stream_words(key, group, first, tick).view(np.uint8)[2 * (site - first) :][:2, lane].tolist()
+    return uniform((high << 8 | low ^ 0x80) << 16 * (lane % 4), key, group, lane, site, tick) < chance
+
+
 @lru_cache(maxsize=64)
 def tosses(key, unit, first, tick):
     """How many tosses each of 512 chains needs at the sites of a run, until its coin falls on 0."""
@@ -82,9 +92,9 @@ def tosses(key, unit, first, tick):
 
 
 def by_bits(target, key, chain, site, tick, chance):
-    first = max(site - site % 64, *(start for start in target.layout.colours.tolist() if start <= site))
+    first = run_of(target, site)
     count = int(tosses(key, chain // 512, first, tick)[site - first, chain % 512])
-    if chance <= 0.5 and target.paths.choose(512).mirrored:
+    if chance <= 0.5 and target.paths.choose(512, 1).mirrored:
         # There 1/2 is spelt 0.0111…, and a smaller chance as 1 minus a larger one.
         return count > 1 if chance == 0.5 else not by_bits(target, key, chain, site, tick, 1 - chance)
     return chance == 1 or int(chance * 2**count) % 2 == 1

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,8 @@ from gibbous.ising.kernels.cooling import THRESHOLDS, cool
 from gibbous.ising.kernels.ladder import advance
 from gibbous.ising.kernels.layout import Layout
 from gibbous.ising.kernels.moves import LANES, Block, Moves
-from gibbous.ising.kernels.paths.interface import Path, Scratch
+from gibbous.ising.kernels.paths.choice import Paths
+from gibbous.ising.kernels.paths.interface import Path, Scratch, aligned
 from gibbous.ising.kernels.sweep import prepare_rungs
 from gibbous.ising.kernels.team import Team
 from gibbous.ising.kernels.transpose import to_rows
@@ -33,11 +34,16 @@ class Cpu:
 
     words_in_a_block = 1 << 22
 
-    def __init__(self, layout: Layout, path: Path, chains: int, key: int, threads: int) -> None:
-        self.layout, self.path, self.chains, self.key, self.threads = layout, path, chains, np.uint64(key), threads
-        self._bundle = max(path.chains, LANES)  # Threads may not share a word.
-        self._sweep_ns: float = (_CALL_NS + path.sweep_ns) * -(-chains // path.chains)
+    def __init__(self, paths: Paths, chains: int, key: int, threads: int, searching: bool) -> None:
+        self.layout, self.chains, self.key, self.threads = paths.layout, chains, np.uint64(key), threads
+        self._paths, self._searching, self._rungs = paths, searching, 0
+
+    def _take(self, path: Path) -> None:
+        self.path, self._bundle = path, max(path.chains, LANES)  # Threads may not share a word.
+        self._sweep_ns: float = (_CALL_NS + path.sweep_ns) * -(-self.chains // path.chains)
         self._scratch: dict[int, Scratch] = {}
+        self._betas, self._constants = np.empty(0), aligned((self._rungs, path.constants_size), np.uint32)
+        self._team = cache(partial(Team, path, self.layout, self.threads))
 
     @property
     def sweeps_for_a_draw(self) -> int:
@@ -47,6 +53,9 @@ class Cpu:
 
     def load(self, words: NDArray[np.uint32]) -> None:
         """Start from these states."""
+        if words.shape[1] != self._rungs:
+            self._rungs = words.shape[1]
+            self._take(self._paths.choose(self.chains, 0 if self._searching else self._rungs))
         self._words = np.zeros((*words.shape[:2], words.shape[2] + 1), np.uint32)
         self._words[:, :, :-1] = words
 
@@ -80,8 +89,7 @@ class Cpu:
         states = np.empty((draws * keep, groups, len(self.layout.h)), np.uint32)
         counts = np.zeros((groups, rungs, LANES), np.int64), np.zeros((groups, LANES), np.int64)
         block = Block(states, np.empty(shape), np.empty(shape), *counts)
-        constants = np.empty((rungs, self.path.constants_size), np.uint32)
-        prepare_rungs(self.path, betas, constants)
+        constants = self._constants_for(betas)
         step = partial(advance, self.path, self.layout, self._words, betas, constants, self.key, clock)
 
         def work(scratch: Scratch, chains: tuple[int, int]) -> None:
@@ -97,7 +105,7 @@ class Cpu:
             for draw in range(draws):
                 for unit in range(-(-self.chains // self.path.chains)):
                     noise = self.key, unit, np.uint64(clock + draw * sweeps)
-                    self._team.sweep(self._words, betas[0], constants[0], noise, sweeps, self._scratch_of(0).spins)
+                    self._team().sweep(self._words, betas[0], constants[0], noise, sweeps, self._scratch_of(0).spins)
                 step(0, 1, moves.flips, (0, self.chains), (draw, draw + 1), self._scratch_of(0), block)
         else:
             self._share_chains(work, draws * sweeps / self.sweeps_in_a_piece(moves) * _PIECE_NS)
@@ -114,6 +122,13 @@ class Cpu:
         self._share_chains(work, len(betas) * self._sweep_ns / 4)
         return energies
 
+    def _constants_for(self, betas: Floats) -> Words:
+        if not np.array_equal(betas, self._betas):
+            self._betas = np.empty(0)  # in case Ctrl-C comes in between
+            prepare_rungs(self.path, betas, self._constants)
+            self._betas = betas.copy()
+        return self._constants
+
     def _share_chains(self, work: Callable[[Scratch, tuple[int, int]], None], nanoseconds: float) -> None:
         def part(worker: int, first: int, last: int) -> None:
             work(self._scratch_of(worker), (first * self._bundle, min(last * self._bundle, self.chains)))
@@ -125,15 +140,11 @@ class Cpu:
             self._scratch[worker] = Scratch.around(self.path.blank_spins(len(self.layout.h)))
         return self._scratch[worker]
 
-    @cached_property
-    def _team(self) -> Team:
-        return Team(self.path, self.layout, self.threads)
-
     def _team_suits(self, sweeps: int) -> bool:
         """Whether more threads get work if they share each unit's sites."""
         bundles = -(-self.chains // self._bundle)
         enough = _workers(self.threads, sweeps * self.path.sweep_ns / 2) > bundles
-        return enough and Team.may_suit(self.path, self.layout) and self._team.size > bundles
+        return enough and Team.may_suit(self.path, self.layout) and self._team().size > bundles
 
     def add_spin_sums(self, states: Words, beta: float, anchors: Words, sums: Floats, extras: Floats) -> None:
         """Add the conditional means of the free sites in states (draws, groups, sites) to a `SpinSums`."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,21 +19,31 @@ from gibbous.ising.target import Target
 from gibbous.runs.budget import Budget
 from gibbous.stats import Chains
 
-_SWEEPS_FOR_A_CLUSTER_UPDATE = 4
+_SWEEPS_FOR_A_DRAW = 4
+_BRIEF_WORDS, _FEWEST_BRIEF_DRAWS = 1 << 22, 64  # Measuring so many words takes about a quarter of a second.
 LARGEST_TO_DOUBT = 512
 """Up to this many spins tempering is cheap, so it takes over from chains that agree but look frozen."""
 
 
 def plain(stages: Stages, beta: float, patience: float = math.inf, distrust_frozen: bool = False) -> bool:
     """Heat-bath chains. Like the other methods, it returns whether they converged."""
-    moves = Moves(stages.ensemble.device.sweeps_for_a_draw)
-    stage = stages.begin("gibbs", np.array([beta]), moves, distrust_frozen=distrust_frozen)
-    return stage.run(stages.goal, patience).agreement.converged
+    ensemble, tau = stages.ensemble, 0.5
+    begin = partial(stages.begin, "gibbs", np.array([beta]), distrust_frozen=distrust_frozen)
+    # Frequent draws end an easy run soonest. In a long one, rarer draws leave more of the time for sweeps.
+    sweeps, brief = ensemble.device.sweeps_for_a_draw, _BRIEF_WORDS / (ensemble.groups * (ensemble.target.model.n + 32))
+    if sweeps > _SWEEPS_FOR_A_DRAW and brief >= _FEWEST_BRIEF_DRAWS:
+        stage = begin(Moves(_SWEEPS_FOR_A_DRAW))
+        agreement = stage.run(stages.goal, patience, most_draws=brief).agreement
+        if not stage.cut_short:
+            return agreement.converged
+        tau = max(tau, agreement.slowest_tau * _SWEEPS_FOR_A_DRAW / sweeps)
+    stage = begin(Moves(sweeps), slowest_tau=tau)
+    return stage.run(stages.goal, patience * min(1, _SWEEPS_FOR_A_DRAW / sweeps)).agreement.converged
 
 
 def cluster(stages: Stages, beta: float, patience: float = math.inf, distrust_frozen: bool = False) -> bool:
     """A Swendsen–Wang update before the sweeps of each draw."""
-    moves, structure = Moves(_SWEEPS_FOR_A_CLUSTER_UPDATE, clusters=True), Structure(stages.ensemble.target)
+    moves, structure = Moves(_SWEEPS_FOR_A_DRAW, clusters=True), Structure(stages.ensemble.target)
     trust = {"sure_to_mix": structure.ferromagnetic, "distrust_frozen": distrust_frozen and not structure.ferromagnetic}
     stage = stages.begin("cluster", np.array([beta]), moves, anchors=structure.anchors, **trust)
     return stage.run(stages.goal, patience).agreement.converged

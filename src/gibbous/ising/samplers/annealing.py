@@ -34,14 +34,14 @@ def search(target: Target, run: Run, finds: Finds, chains: int | None, starts: A
     size, sweeps, betas = chains or 64, _FIRST_SWEEPS, blind_range(target)
     sparse = 2 * len(target.J) <= _DENSEST_TO_CROSS * len(target.free)
     selection = 0.0 if sparse else _SELECTION
-    ensemble = Ensemble(target, size, run)
+    ensemble = Ensemble(target, size, run, searching=True)
     if starts is not None:
         ensemble.start_from(starts)
         _offer(ensemble, finds, _descend(ensemble, _FIRST_SWEEPS), 0, np.arange(size))
     for attempt in count(1):
         run.budget.stage = f"annealing {size:,} chains for {sweeps:,} sweeps"
         if size != ensemble.chains:
-            ensemble = Ensemble(target, size, run)
+            ensemble = Ensemble(target, size, run, searching=True)
         if attempt > 1 or starts is not None:
             ensemble.load(ensemble.random_words("attempt", attempt)[:, None])
         family = _anneal(ensemble, finds, attempt, ramp(*betas, sweeps), selection)

@@ -62,9 +62,9 @@ class Run:
 
 
 class Ensemble:
-    """Independent chains, or ladders of them, from random states."""
+    """Independent chains, or ladders of them, from random states. Only those that are `searching` can `cool`."""
 
-    def __init__(self, target: Target, chains: int, run: Run) -> None:
+    def __init__(self, target: Target, chains: int, run: Run, *, searching: bool = False) -> None:
         self.target, self.chains, self.run = target, checks.whole("chains", chains, 1), run
         self.groups = -(-self.chains // LANES)
         if self.chains > MAX_CHAINS or 4 * self.groups * target.model.n > bits.MAX_BYTES:
@@ -73,10 +73,10 @@ class Ensemble:
                 f"{bits.MAX_BYTES >> 30} GiB; use fewer chains",
                 chains=self.chains,
             )
-        self.device = self._open_device()
+        self.device = self._open_device(searching)
         self.load(self.random_words("start")[:, None])
 
-    def _open_device(self) -> Device:
+    def _open_device(self, searching: bool) -> Device:
         key = seeds.key(self.run.seed, "kernels")
         if self.run.device == "cuda":
             from gibbous.ising.kernels.cuda import open_gpu
@@ -84,7 +84,7 @@ class Ensemble:
             return open_gpu(self.target.layout, self.chains, key)
         from gibbous.ising.kernels.cpu import Cpu
 
-        return Cpu(self.target.layout, self.target.paths.choose(self.chains), self.chains, key, self.run.threads)
+        return Cpu(self.target.paths, self.chains, key, self.run.threads, searching)
 
     def random_words(self, *purpose: str | int) -> Words:
         """Random states (groups, sites). More chains leave those of the first ones as they were."""

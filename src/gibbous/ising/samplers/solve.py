@@ -85,7 +85,7 @@ def solve(
 
     rows, energies = finds.states
     if not len(rows):  # The limit came before the first descent ended, so all there is are the starting states.
-        unswept = Ensemble(left, chains or 1, run)
+        unswept = Ensemble(left, chains or 64, run, searching=True)
         if starts is not None:
             unswept.start_from(starts)
         rows, energies = unswept.rows()[:, 0], left.model.energy(unswept.states())

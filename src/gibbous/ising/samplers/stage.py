@@ -73,6 +73,7 @@ class Stage:
         curves: Curves | None = None,
         distrust_frozen: bool = False,
         sure_to_mix: bool = False,
+        slowest_tau: float = 0.5,
     ) -> None:
         self.method, self.ensemble, self.betas, self.curves = method, ensemble, betas, curves
         self._distrust_frozen, self._sure_to_mix = distrust_frozen, sure_to_mix
@@ -84,15 +85,18 @@ class Stage:
         # Even an easy model gets some hundreds of draws, which cost little and give slow modes time to show.
         cost = ensemble.target.model.n * len(betas) * (16 if moves.clusters else 1)
         self._fewest_draws = int(np.clip((1 << 21) // cost, 16, 512))
-        self._slowest_tau = 0.5
+        self._slowest_tau, self.cut_short = slowest_tau, False
         self._latest: tuple[int, Report] | None = None
 
     def _observe(self, energies: Floats, m: Floats) -> Floats:
         own = np.stack([energies[-1] + self.ensemble.target.offset, m[-1], np.abs(m[-1])])
         return np.concatenate((own, self.curves.observe(energies, m) if self.curves else energies[:-1]))
 
-    def run(self, goal: Goal, patience: float) -> Report:
-        """Draw until the goal is met, or the chains have not converged after `patience` draws."""
+    def run(self, goal: Goal, patience: float, most_draws: float = np.inf) -> Report:
+        """Draw until the goal is met, or the chains have not converged after `patience` draws.
+
+        A stage that does neither by `most_draws` is `cut_short`.
+        """
         record, budget = self.record, self.ensemble.run.budget
         budget.stage, most = self.method, record.batches.most
         while True:
@@ -114,6 +118,13 @@ class Stage:
                 return report
             else:
                 budget.expected_sweeps = record.first_sweep + 1.25 * longer * spent
+            if record.draws >= 0.7 * most_draws:  # The next look would come too late.
+                self.cut_short = True
+                return report
+
+    @property
+    def sweeps(self) -> int:
+        return self.record.draws * self.record.moves.sweeps * self.record.moves.rounds
 
     def _stalled(self, report: Report) -> bool:
         """Where nothing at all moves, more sweeps would not narrow an interval."""
@@ -186,6 +197,8 @@ class Stages:
 
     def last_report(self) -> Report | None:
         judged = [stage for stage in self._kept if len(stage.record.batches.sums) >= FEWEST_BATCHES]
+        if len(judged) == 2 and judged[0].cut_short and judged[0].sweeps > judged[1].sweeps:
+            return judged[0].report()
         return judged[-1].report() if judged else None
 
     def tried_before(self, method: str) -> tuple[str, ...]:

@@ -1,1 +1,1 @@
-"""Four ways to hold chains for a sweep, each the fastest for some models. `choice.Paths` picks one."""
+"""Five ways to hold chains for a sweep, each the fastest for some models. `choice.Paths` picks one."""

@@ -1,4 +1,4 @@
-"""Small whole weights on graphs of degree up to 6, with a bit for each spin of 512 chains.
+"""Weights of up to three units on graphs of degree up to 6, with a bit for each spin of 512 chains.
 
 Adders that work on whole vectors of bits count the weight K that pushes each spin down, and K says how likely it is
 to go up. Each chain then tosses a fair coin until it falls on 0. If that takes t tosses, the new spin is the t-th
@@ -25,7 +25,7 @@ DIGITS = 64
 OWN_TOSSES, SHARED_TOSSES = 7, 7
 """After the first tosses few chains are left. If no two lie 256 lanes apart, both halves can use the same coins."""
 
-_SLOTS, _LARGEST_WEIGHT, _MOST_KINDS = 6, 7, 64
+_SLOTS, _LARGEST_WEIGHT, _MOST_KINDS = 6, 3, 64
 _SELECTORS = 16  # Their place in the scratch, after the 16 functions of two bits.
 
 
@@ -154,14 +154,8 @@ def _classify(path: Bits, scratch: Scratch, site: Any) -> tuple[Vector, Vector]:
         twos, carry = _add(twos, low, none)
         fours, carry = _add(fours, middle, carry)
         eights, sixteens = _add(high, carry, none)
-        top = none
-        if path.slots.shape[1] > 2:
-            low, middle, high = _count(path, scratch.spins, site, 2)
-            fours, carry = _add(fours, low, none)
-            eights, carry = _add(eights, middle, carry)
-            sixteens, top = _add(sixteens, high, carry)
         for k in range(1, path.fields.shape[1]):
-            others = fours ^ -(k & 1) | eights ^ -(k >> 1 & 1) | sixteens ^ -(k >> 2 & 1) | top ^ -(k >> 3)
+            others = fours ^ -(k & 1) | eights ^ -(k >> 1 & 1) | sixteens ^ -(k >> 2)
             store(scratch.notes, (_SELECTORS + k) * LANES, ~others)
     _store_functions(scratch.notes, ones, twos, False)
     return none, none

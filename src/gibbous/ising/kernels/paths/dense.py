@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.ising.kernels.exponential import WIDE_ROUNDER
 from gibbous.ising.kernels.layout import ONE, Layout, entries_of
 from gibbous.ising.kernels.moves import LANES
 from gibbous.ising.kernels.paths import interface, lanes, rows
@@ -32,7 +33,6 @@ from gibbous.runs.kernels.jit import implements, inlined, lean_kernel
 _TWO, _SIXTEEN = np.uint64(2), np.uint64(16)
 _QUADS_AT_ONCE = np.uint64(256)  # So many bytes add up within 16 bits.
 _AHEAD = np.uint64(2048)
-_ROUNDER = 1.5 * 2**52  # Adding it rounds a float64 to a whole number, which lands in the low bits.
 _is_up = lookup_table(np.array(np.arange(16) >> np.arange(4)[:, None] & 1, np.float64))
 
 
@@ -115,10 +115,10 @@ def _fill_tables(
         for k, quad in enumerate(quads):
             sums, least, _ = _sums_of(steps, quad)
             entries = (sums - least) * fine
-            whole, at = view(entries + _ROUNDER, np.int64), (np.int64(starts[site]) + k) * 32
+            whole, at = view(entries + WIDE_ROUNDER, np.int64), (np.int64(starts[site]) + k) * 32
             store(tables, at, convert(whole, np.uint8))
             store(tables, at + 16, convert(whole >> 8, np.uint8))
-            error += largest_lane(abs(entries + _ROUNDER - _ROUNDER - entries))
+            error += largest_lane(abs(entries + WIDE_ROUNDER - WIDE_ROUNDER - entries))
         for entry in entries_of(layout.starts, site):
             steps[layout.neighbour[entry]] = 0.0
         # Half a unit more makes the right shift round to the nearest.

@@ -51,7 +51,7 @@ def prepare_screen(path: Path, beta: float, constants: NDArray[np.uint32]) -> No
 
 
 @inlined
-def local_field(layout: Layout, spins: NDArray[np.int16], site: Any, column: Any, width: int) -> Any:
+def local_field(layout: Layout, spins: NDArray[Any], site: Any, column: Any, width: int) -> Any:
     """A site's field in float64, for spins that lie as [site, column]."""
     field = layout.h[site]
     for entry in entries_of(layout.starts, site):

@@ -21,6 +21,7 @@ from gibbous.ising.kernels.vectors.shapes import (
     sum_of_lanes,
     to_word,
     view,
+    where,
 )
 
 __all__ = [
@@ -49,4 +50,5 @@ __all__ = [
     "sum_of_lanes",
     "to_word",
     "view",
+    "where",
 ]

@@ -99,6 +99,7 @@ for _operator, _names in {
 _overload(operator.invert, 1, instruction("not_", "not_"))
 _overload(operator.lt, 2, _less, gives_mask=True)
 _overload(operator.gt, 2, lambda builder, dtype, a, b: _less(builder, dtype, b, a), gives_mask=True)
+_overload(operator.eq, 2, lambda builder, _, a, b: builder.icmp_unsigned("==", a, b), gives_mask=True)
 _overload(abs, 1, _absolute)
 
 minimum = _lanewise(2, lambda builder, dtype, a, b: builder.select(_less(builder, dtype, a, b), a, b))

@@ -92,6 +92,12 @@ def any_bit(_: Any, vector: Any) -> tuple[Any, Build]:
 
 
 @operation
+def where(_: Any, mask: Any, chosen: Any, other: Any) -> tuple[Any, Build]:
+    """`chosen` in the lanes where the mask is true, and `other` in the rest."""
+    return chosen(mask, chosen, chosen), lambda _, builder, __, v: builder.select(*v)
+
+
+@operation
 def to_word(_: Any, mask: Any) -> tuple[Any, Build]:
     """32 booleans as the bits of a uint32, lane 0 lowest."""
     return types.uint32(VectorType(types.boolean, 32)), lambda _, builder, __, v: builder.bitcast(v[0], ir.IntType(32))
