@@ -107,7 +107,7 @@ def test_crossing_takes_the_better_side_of_every_piece():
 
 
 def test_an_unreachable_target_still_ends_in_a_proof():
-    found = ising.solve(ising.lattice((8, 8), weights="pm", seed=1), target=-1e6, time_limit=1e9)
+    found = ising.solve(ising.lattice((8, 8), weights="pm", seed=1), target=-1e6, max_sweeps=100)
     assert found.provenance.proved
 
 
@@ -161,3 +161,41 @@ def test_the_command_reaches_published_values_in_the_files_own_terms(ising_data,
     assert answer["objective"] == value
     assert model.energy([answer["state"][str(label)] for label in model.variables]) == answer["energy"]
     assert f" {value}," in CliRunner().invoke(app, arguments).stdout
+
+
+GLASS = ising.lattice((8, 8, 8), weights="gaussian", seed=1)
+
+
+@pytest.mark.parametrize(("count", "largest"), [(100, 10**7), (300, 10**6)])
+def test_a_whole_target_is_met_exactly_beside_large_weights(count, largest):
+    numbers, (i, j) = np.random.default_rng(1).integers(1, largest, count), np.triu_indices(count, 1)
+    partition = Model.from_edges(count, i, j, 2.0 * numbers[i] * numbers[j], offset=float(numbers @ numbers))
+    found = ising.solve(partition, target=1, max_sweeps=1500, seed=1)
+    state, energy = found.best()
+    assert energy == int(numbers @ state) ** 2
+    assert energy <= 1 or found.sweeps == 1500
+
+
+def test_copies_of_a_starting_state_are_one_find():
+    state = ising.solve(GLASS, max_sweeps=300, seed=1).best()[0]
+    found = ising.solve(GLASS, initial_states=state, max_sweeps=10, seed=1)
+    assert (found.provenance.times_found, len(found)) == (1, 1)
+
+
+def test_a_few_strong_terms_do_not_spoil_the_annealing():
+    pinned = Model.from_edges(GLASS.n, GLASS.i, GLASS.j, GLASS.J, np.eye(GLASS.n)[0] * 1e8)
+    plain, held = (GLASS.energy(ising.solve(model, max_sweeps=2000, seed=1).best()[0]) for model in (GLASS, pinned))
+    assert held < 0.99 * plain
+
+
+def test_a_search_that_is_stopped_early_gives_its_chains_as_they_are():
+    found = ising.solve(GLASS, max_sweeps=10, seed=1)
+    assert found.energies == pytest.approx(np.sort(energies_of(GLASS, found.states)))
+    assert found.best()[1] < -700
+
+
+@pytest.mark.parametrize("scale", [1e-320, 1e-200, 1e58])
+def test_weights_of_any_size_can_be_searched(without_elimination, scale):
+    model = ising.ring(2000, weights="pm", seed=1)
+    found = ising.solve(Model.from_edges(2000, model.i, model.j, model.J * scale), max_sweeps=100, seed=1)
+    assert model.energy(found.best()[0]) < (0 if scale < 1e-290 else -1900)

@@ -47,7 +47,26 @@ class Target:
         summing = math.ulp(size) * math.sqrt(model.n + len(model.J))
         self._grid = 4 * math.ulp(size) if size and beta * summing > 1e-6 else 0.0
         self.energy_rounding = math.ulp(size + abs(model.offset)) + (0.0 if self._grid else summing)
+        self._size, self._sum_error = size, self.energy_rounding
         self.energy_rounding += min(size, 1e-140)  # Smaller energies have no square in float64.
+
+    @classmethod
+    def for_search(cls, model: Model, clamp: Clamp | None = None) -> "Target":
+        """One whose sums take extra care wherever they could otherwise miss a whole number."""
+        return cls(model, clamp, 1e-5)
+
+    @cached_property
+    def tie(self) -> float:
+        """How far apart two energies may be and still be the same. It is 0 where the sums are exact."""
+        model, step = self.model, min(4 * math.ulp(self._size), 0.25)
+        terms = np.concatenate((model.h, model.J, [model.offset - self.offset]))
+        exact = self._size < 2.0**80 and bool((np.rint(terms / step) * step == terms).all())
+        return math.ulp(self.offset) if exact else self._sum_error
+
+    @property
+    def sums_are_plain(self) -> bool:
+        """Whether float64 sums of the weights need no extra care."""
+        return not self._grid
 
     @property
     def energy_floor(self) -> float:

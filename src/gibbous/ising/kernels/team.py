@@ -1,9 +1,10 @@
 """Threads that sweep one unit together, where there are too few units to give each thread its own.
 
-A colour is cut into pieces. A thread takes the next piece, waits until those of the colours before it are done, and
+A colour is cut into pieces. A thread waits until the colours before the next piece are done, and then takes and
 updates it. So a thread that starts late, or never, holds nobody up.
 """
 
+import time
 from itertools import pairwise
 from typing import Any
 
@@ -20,7 +21,7 @@ from gibbous.ising.kernels.sweep import update_runs
 from gibbous.runs.kernels.jit import lean_kernel
 from gibbous.runs.workers import share_out
 
-_PIECE_NS = 5e3
+_PIECE_NS, _PATIENCE, _NAP_S = 5e3, 200_000, 1e-3
 _TAKEN, _DONE = 0, 16  # two counters, on cache lines of their own
 
 
@@ -43,50 +44,63 @@ class Team:
         path, board = self._path, np.zeros(2 * _DONE, np.int64)
 
         def work(*_: int) -> None:
-            pieces = self._cuts, self._waits, board
-            _take_pieces(path, self._layout, Scratch.around(spins), beta, constants, noise, sweeps, pieces)
+            pieces, scratch = (self._cuts, self._waits, board), Scratch.around(spins)
+            while not _take_pieces(path, self._layout, scratch, beta, constants, noise, sweeps, pieces):
+                time.sleep(_NAP_S)  # The thread that is awaited has lost its core, and may need this one.
 
         _spread(path, words, noise[1], spins)
         share_out(work, self.size, self.size)
         _collect(path, words, noise[1], spins)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _count_up(_: Any, board: Any, index: Any) -> Any:
-    """Add 1 to a counter that threads share, and return what it was."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        place = builder.gep(context.make_array(board)(context, builder, values[0]).data, [values[1]])
-        return builder.atomic_rmw("add", place, ir.IntType(64)(1), "acq_rel")
-
-    return types.int64(board, types.intp), build
+def _counter(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.gep(context.make_array(signature.args[0])(context, builder, values[0]).data, [values[1]])
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _look_at(_: Any, board: Any, index: Any) -> Any:
-    """Such a counter's value. What other threads wrote before they counted can then be seen."""
+    """A counter that threads share. What others wrote before they counted it up can then be seen."""
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        place = builder.gep(context.make_array(board)(context, builder, values[0]).data, [values[1]])
-        return builder.load_atomic(place, "acquire", 8, typ=ir.IntType(64))
+    def build(context: Any, builder: Any, *rest: Any) -> Any:
+        return builder.load_atomic(_counter(context, builder, *rest), "acquire", 8, typ=ir.IntType(64))
 
     return types.int64(board, types.intp), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _count_up_from(_: Any, board: Any, index: Any, value: Any) -> Any:
+    """Add 1 to such a counter if it still has this value, and say whether it had."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place, old = _counter(context, builder, signature, values), values[2]
+        return builder.extract_value(
+            builder.cmpxchg(place, old, builder.add(old, old.type(1)), "acq_rel", "acquire"), 1
+        )
+
+    return types.boolean(board, types.intp, types.int64), build
 
 
 @lean_kernel
 def _take_pieces(
     path: Path, layout: Layout, scratch: Scratch, beta: float, constants: Any, noise: Any, sweeps: int, pieces: Any
-) -> None:
+) -> bool:
+    """Update pieces, and return True when none is left or False after a long wait."""
     (key, unit, tick), (cuts, waits, board) = noise, pieces
     while True:
-        sweep, piece = divmod(_count_up(board, _TAKEN), len(waits))
+        ticket = _look_at(board, _TAKEN)
+        sweep, piece = divmod(ticket, len(waits))
         if sweep >= sweeps:
-            return
+            return True
+        patience = _PATIENCE
         while _look_at(board, _DONE) < sweep * len(waits) + waits[piece]:
-            pass
-        now = key, unit, tick + np.uint64(sweep)
-        update_runs(path, layout, scratch, cuts[piece], cuts[piece + 1], beta, constants, now)
-        _count_up(board, _DONE)
+            patience -= 1
+            if not patience:
+                return False
+        if _count_up_from(board, _TAKEN, ticket):
+            now = key, unit, tick + np.uint64(sweep)
+            update_runs(path, layout, scratch, cuts[piece], cuts[piece + 1], beta, constants, now)
+            while not _count_up_from(board, _DONE, _look_at(board, _DONE)):
+                pass
 
 
 @lean_kernel

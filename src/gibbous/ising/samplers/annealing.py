@@ -1,6 +1,7 @@
 """The search for low energies: ever longer annealings with resampling, each ended by a descent and by crossing."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 
 import numpy as np
@@ -10,10 +11,12 @@ from gibbous.ising.ledger import Ledger
 from gibbous.ising.samplers.ensemble import Ensemble, Run
 from gibbous.ising.samplers.finds import Finds
 from gibbous.ising.samplers.resampling import resample
-from gibbous.ising.samplers.schedule import blind_range, ramp, range_around
+from gibbous.ising.samplers.schedule import blind_range, range_around
 from gibbous.ising.samples import rows as bits
+from gibbous.ising.samples.evidence import row_energies
 from gibbous.ising.target import Floats, Target
 from gibbous.runs import seeds
+from gibbous.runs.budget import Exhausted
 
 _FIRST_SWEEPS, _MOST_STEPS, _WORK_FOR_A_STEP = 16, 64, 1 << 22
 _MOST_CHAINS, _MOST_SPINS = 1 << 14, 1 << 26  # in a population that grows by itself
@@ -33,19 +36,18 @@ def search(target: Target, run: Run, finds: Finds, chains: int | None, starts: A
     """
     size, sweeps, betas = chains or 64, _FIRST_SWEEPS, blind_range(target)
     sparse = 2 * len(target.J) <= _DENSEST_TO_CROSS * len(target.free)
-    selection = 0.0 if sparse else _SELECTION
-    ensemble = Ensemble(target, size, run, searching=True)
+    selection, ensemble = 0.0 if sparse else _SELECTION, Ensemble(target, size, run, searching=True)
     if starts is not None:
-        ensemble.start_from(starts)
-        _offer(ensemble, finds, _descend(ensemble, _FIRST_SWEEPS), 0, np.arange(size))
+        _descend_from(ensemble, finds, starts)
     for attempt in count(1):
         run.budget.stage = f"annealing {size:,} chains for {sweeps:,} sweeps"
         if size != ensemble.chains:
             ensemble = Ensemble(target, size, run, searching=True)
         if attempt > 1 or starts is not None:
             ensemble.load(ensemble.random_words("attempt", attempt)[:, None])
-        family = _anneal(ensemble, finds, attempt, ramp(*betas, sweeps), selection)
-        energies = _descend(ensemble, 2 + sweeps // 256)
+        with _never_empty_handed(ensemble, finds):
+            family = _anneal(ensemble, finds, attempt, betas.ramp(sweeps), selection)
+            energies = _descend(ensemble, 2 + sweeps // 256)
         _offer(ensemble, finds, energies, attempt, family)
         if sparse:
             donors = np.argsort(energies, kind="stable")[: 8 + size * sweeps // _SWEEPS_FOR_A_DONOR]
@@ -64,6 +66,27 @@ def search(target: Target, run: Run, finds: Finds, chains: int | None, starts: A
 
 def _offer(ensemble: Ensemble, finds: Finds, energies: Floats, attempt: int, family: Families) -> None:
     finds.offer(ensemble.rows()[:, 0], energies, ((attempt, k) for k in family.tolist()))
+
+
+def _descend_from(ensemble: Ensemble, finds: Finds, starts: ArrayLike) -> None:
+    """Copies of one state are one lineage."""
+    ensemble.start_from(starts)
+    rows, first_with = ensemble.rows(), dict[bytes, int]()
+    family = np.array([first_with.setdefault(row.tobytes(), k) for k, row in enumerate(rows)])
+    _offer(ensemble, finds, row_energies(ensemble.target, rows), 0, family)
+    _offer(ensemble, finds, _descend(ensemble, _FIRST_SWEEPS), 0, family)
+
+
+@contextmanager
+def _never_empty_handed(ensemble: Ensemble, finds: Finds) -> Iterator[None]:
+    """If the search is stopped before it has found anything, the chains are taken as they are."""
+    try:
+        yield
+    except (Exhausted, KeyboardInterrupt):
+        if not finds.times_found:
+            rows = ensemble.rows()
+            finds.offer(rows[:, 0], row_energies(ensemble.target, rows), range(len(rows)))
+        raise
 
 
 def _anneal(ensemble: Ensemble, finds: Finds, attempt: int, betas: Floats, selection: float) -> Families:
@@ -88,7 +111,7 @@ def _descend(ensemble: Ensemble, most_sweeps: int) -> Floats:
     energies = ensemble.cool(_DESCENT)
     for _ in range(most_sweeps):
         before, energies = energies, ensemble.cool(_DESCENT)
-        if (energies >= before - ensemble.target.energy_rounding).all():
+        if (energies >= before - ensemble.target.tie).all():
             break
     return energies
 

@@ -19,7 +19,7 @@ class Reached(Exception):
 
 class Finds:
     def __init__(self, target: Target, run: Run, goal: float) -> None:
-        self._tie, self._run, self._goal = target.energy_rounding, run, goal
+        self._tie, self._run, self._goal = target.tie, run, goal
         self.states: tuple[Rows, Floats] = bits.blank(0, 1, target.model.n)[:, 0], np.empty(0)
         self.best, self.seconds, self.sweeps = math.inf, 0.0, 0
         self._finders: set[Hashable] = set()

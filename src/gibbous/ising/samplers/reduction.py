@@ -36,12 +36,14 @@ class Reduction:
         i: Integers
         j: Integers
         i, j, J, h, offset = whole.i, whole.j, whole.J, whole.pull, whole.constant
-        while len(h) > _FEWEST_SPINS and _WORTHWHILE * len(h) <= (gone := _removable(i, j, h)).sum() < len(h):
+        while whole.sums_are_plain and len(h) > _FEWEST_SPINS:
+            if not _WORTHWHILE * len(h) <= (gone := _removable(i, j, h)).sum() < len(h):
+                break
             removed, model = _without(gone, i, j, J, h, offset)
             i, j, J, h, offset = model.i, model.j, model.J, model.h, model.offset
             self._rounds.append(removed)
         if self._rounds:
-            self.target = Target(model)
+            self.target = Target.for_search(model)
 
     def narrow(self, states: Spins) -> Spins:
         if self._rounds:

@@ -13,7 +13,7 @@ from gibbous.ising.conditioning import Clamp
 from gibbous.ising.elimination import exact, is_cheap
 from gibbous.ising.model import Model
 from gibbous.ising.samplers.annealing import search
-from gibbous.ising.samplers.ensemble import Ensemble, Run, chain_count, limited_budget
+from gibbous.ising.samplers.ensemble import Run, chain_count, limited_budget
 from gibbous.ising.samplers.finds import Finds, Reached
 from gibbous.ising.samplers.reduction import Reduction
 from gibbous.ising.samples import rows as bits
@@ -24,8 +24,8 @@ from gibbous.runs.budget import Exhausted, Listener
 from gibbous.stats import Search
 
 TIME_LIMIT = 10.0
-# Annealing often meets a target long before elimination would, so it gets about a tenth of a second first.
-_ELIMINATED_AT_ONCE, _UPDATES_BEFORE_ELIMINATING = 24, 4e8
+# Annealing often meets a target long before elimination would, so past some spins it gets a tenth of a second first.
+_AT_ONCE, _UPDATES_FIRST = 24, 4e8
 
 
 def solve(
@@ -58,7 +58,7 @@ def solve(
     >>> found.best_objective(), found.provenance.proved
     (-2.0, True)
     """
-    problem, objective = Target(model, clamp), model.objective
+    problem, objective = Target.for_search(model, clamp), model.objective
     goal = -math.inf if target is None else (checks.number("target", target) - objective.shift) / objective.scale
     run = Run.begin(problem, seed, threads, device, limited_budget(time_limit, max_sweeps, progress, TIME_LIMIT))
     if chains is not None or initial_states is not None:
@@ -69,26 +69,24 @@ def solve(
     starts = (
         None if initial_states is None else reduction.narrow(checks.spins("initial_states", initial_states, model.n))
     )
-    finds = Finds(left, run, goal + (left is not problem) * 4 * problem.energy_rounding)
+    finds = Finds(left, run, goal + (left is not problem) * 4 * problem.tie)
     attempts = search(left, run, finds, chains, starts)
-    with suppress(Exhausted, Reached, KeyboardInterrupt):
-        if target is not None and len(problem.free) > _ELIMINATED_AT_ONCE:
-            while run.ledger.updates < _UPDATES_BEFORE_ELIMINATING:
+    with suppress(Reached, KeyboardInterrupt):
+        with suppress(Exhausted):
+            while target is not None and len(problem.free) > _AT_ONCE and run.ledger.updates < _UPDATES_FIRST:
                 next(attempts)
         if (device == "cpu" or not len(problem.free)) and is_cheap(model, clamp=clamp):
             with suppress(Refused):
                 states, method = exact(model, 0.0, clamp=clamp).ground_state()[0][None], "exact elimination"
                 proof = Search(method, proved=True, found_after_s=run.budget.seconds)
                 return replace(from_search(model, states, method=method, clamp=clamp), provenance=proof, seed=run.seed)
-        while True:
-            next(attempts)
+        with suppress(Exhausted):
+            for _ in attempts:
+                pass
 
     rows, energies = finds.states
-    if not len(rows):  # The limit came before the first descent ended, so all there is are the starting states.
-        unswept = Ensemble(left, chains or 64, run, searching=True)
-        if starts is not None:
-            unswept.start_from(starts)
-        rows, energies = unswept.rows()[:, 0], left.model.energy(unswept.states())
+    if not len(rows):  # Ctrl-C came before there were any chains.
+        raise KeyboardInterrupt
     if left is not problem:
         states = reduction.widen(bits.unpack(rows, left.model.n))
         order = np.argsort(energies := model.energy(states), kind="stable")

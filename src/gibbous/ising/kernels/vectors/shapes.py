@@ -46,7 +46,7 @@ def convert(_: Any, vector: Any, dtype: Any) -> tuple[Any, Build]:
 def join(_: Any, first: Any, second: Any) -> tuple[Any, Build]:
     """Two vectors end to end."""
     result = VectorType(first.dtype, 2 * first.count)
-    return result(first, first), lambda _, builder, __, v: shuffle(builder, *v, list(range(result.count)))  # type: ignore[call-arg]
+    return result(first, first), lambda _, builder, __, v: shuffle(builder, v[0], v[1], list(range(result.count)))
 
 
 @operation
@@ -79,7 +79,7 @@ def pick_bytes(_: Any, table: Any, indices: Any) -> tuple[Any, Build]:
                 index = builder.extract_element(lanes, ir.IntType(32)(first + lane))
                 half = builder.insert_element(half, builder.extract_element(sixteen, index), ir.IntType(32)(lane))
             halves.append(half)
-        return shuffle(builder, *halves, list(range(32)))
+        return shuffle(builder, halves[0], halves[1], list(range(32)))
 
     return indices(VectorType(types.uint8, 16), VectorType(types.uint8, 32)), build
 
