@@ -15,8 +15,8 @@ def _announce_compiling() -> None:
 
 
 @contextmanager
-def shown() -> Iterator[Listener]:
-    """A listener for a run. It also repeats a Ctrl-C, which Python drops if it lands in a callback of the compiler."""
+def shown(unit: str = "sweeps") -> Iterator[Listener]:
+    """A listener for a run that counts in `unit`. It repeats a Ctrl-C, which Python drops in a compiler's callback."""
     clock.on_pause[:] = [_announce_compiling]
     pressed, before = [], signal.getsignal(signal.SIGINT)
 
@@ -33,21 +33,26 @@ def shown() -> Iterator[Listener]:
     if before is signal.default_int_handler:
         signal.signal(signal.SIGINT, interrupt)
     try:
-        with _bar() as draw:
+        with _bar(unit) as draw:
             yield listen
     finally:
         signal.signal(signal.SIGINT, before)
 
 
 @contextmanager
-def _bar() -> Iterator[Listener | None]:
+def _bar(unit: str) -> Iterator[Listener | None]:
     """Where stderr is not a terminal there is no bar."""
     if not sys.stderr.isatty():
         yield None
         return
     from rich import console, progress
 
-    columns = "{task.description}", progress.BarColumn(), "{task.fields[sweeps]:,} sweeps", progress.TimeElapsedColumn()
+    columns = (
+        "{task.description}",
+        progress.BarColumn(),
+        "{task.fields[sweeps]:,} " + unit,
+        progress.TimeElapsedColumn(),
+    )
     with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
         task = bar.add_task("starting", total=1.0, sweeps=0)
 

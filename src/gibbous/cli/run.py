@@ -59,7 +59,7 @@ def run(
         raise InputError("--long runs one shot, so it takes no --shots, --versus, --survivors or --threads")
     result: LongRun | Replications
     # What the model prints must not mix with the results.
-    with redirect_stdout(sys.stderr), progress.shown() as listener:
+    with redirect_stdout(sys.stderr), progress.shown("events" if long else "shots") as listener:
         clock.on_pause.clear()  # The notice that compiling is done once is not true of a user's handler.
         program = _load(target)
         common: dict[str, Any] = {"precision": precision, "relative": relative, "time_limit": time_limit, "seed": seed}

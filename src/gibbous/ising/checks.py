@@ -1,33 +1,22 @@
 """Checks that the public functions apply to their arguments."""
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gibbous.errors import InputError
+from gibbous.runs.arguments import positive, whole
 
-
-def whole(name: str, value: object, least: int) -> int:
-    """`value` as an int, if it is a whole number no smaller than `least`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} is {value!r}; it must be a whole number, {least} or more")
-    return int(value)
+__all__ = ["frozen", "inverse_temperature", "number", "numbers", "positive", "spins", "whole"]
 
 
 def number(name: str, value: object) -> float:
     """`value` as a float, if it is finite."""
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
         raise InputError(f"{name} is {value!r}; it must be a finite number")
-    return float(value)
-
-
-def positive(name: str, value: object) -> float:
-    """`value` as a float, if it is above 0. Infinity is allowed."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not float(value) > 0:
-        raise InputError(f"{name} is {value!r}; it must be a number above 0")
     return float(value)
 
 
