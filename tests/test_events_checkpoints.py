@@ -83,6 +83,15 @@ def test_shared_objects_cycles_and_long_chains_keep_their_shape():
     assert (last.links[0] is first, last.value, first.made, array.tolist()) == (True, 4999, True, [3, 3])
 
 
+def test_the_audits_copy_of_an_operation_keeps_its_shared_parts():
+    node = Node(np.ones(2))
+    node.links += [node, {"again": node.value}]
+    machine = Machine(lambda state, event, ctx: event.operation[1].value.fill(5), {}, [(0, ("go", node))], job=JOB)
+    machine.advance()
+    kept = machine.completed()[0].operation[1]
+    assert (kept.links[0] is kept, kept.links[1]["again"] is kept.value, kept.value.tolist()) == (True, True, [1, 1])
+
+
 class Stack(list):
     pass
 

@@ -7,6 +7,8 @@ import signal
 import threading
 import time
 import tracemalloc
+from collections import deque
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from scipy import stats
 from gibbous import Empty, InputError, TooLarge, events
 from gibbous.events import Job, Limits, Machine
 from gibbous.events.plain import Stream
+from gibbous.events.values import uncollected
 
 JOB = Job("test", seed=1, shots=3)
 RECORD = np.dtype([("seen", "i8"), ("fail_at", "i8")])
@@ -194,6 +197,83 @@ def test_an_edit_through_an_old_reference_survives_a_rollback_of_a_large_state()
     assert big[:30] == [state["rng"].random() + state["numpy"].random() for _ in range(30)]
 
 
+@dataclass
+class Cell:
+    n: int
+    next: object = None
+
+    def bump(self):
+        self.n += 1
+
+    def handle(self, event, ctx):
+        self.next()
+
+
+@dataclass(slots=True)
+class SlottedCell:
+    n: int
+    next: object = None
+
+
+def stir(state, event, ctx):
+    k = ctx.integers(0, 50)
+    state["cells"][k].n += 1
+    state["cells"][k].next.append(event.id)
+    state["slotted"][k].next[0][event.id] = state["slotted"][k].n = k
+    state["dicts"][k][state["dicts"][k].popitem()[0] + 1] = state["lines"][k].popleft()
+    state["lines"][k].append(Cell(event.id))
+    ctx.emit(event.tick + 1)
+    if event.id == 200:
+        del state["slotted"][k].n
+        raise RuntimeError
+
+
+def test_crowds_of_objects_are_rolled_back_in_place():
+    cells = [Cell(0, []) for _ in range(50)]
+    state = {"cells": cells * 2, "first": cells[0], "slotted": [SlottedCell(0, ({},)) for _ in range(50)]}
+    state |= {"dicts": [{0: 0} for _ in range(50)], "lines": [deque([0], 3) for _ in range(50)]}
+    before, (machine, clean) = repr(state), (Machine(stir, state, [(0, None)], job=JOB) for _ in range(2))
+    cell = machine.state["cells"][7]
+    with pytest.raises(events.EventFailed):
+        machine.advance()
+    clean.advance(max_steps=200)
+    assert (machine.checkpoint(), repr(state)) == (clean.checkpoint(), before)
+    assert machine.state["cells"][57] is cell
+
+
+def test_peeking_takes_no_snapshot_and_lends_nothing(monkeypatch):
+    monkeypatch.setattr("gibbous.events.transactions._STRETCH_S", 1e9)
+    machine = Machine(count, {"seen": 0, "fail_at": -1, "big": [0] * 1000}, [(0, 0)])
+    monkeypatch.setattr("gibbous.events.transactions.Snapshot", None)
+    for step in range(3):
+        machine.peek(lambda state: state["big"]).clear()
+        assert machine.peek(lambda state: (state["seen"], len(state["big"]))) == (step, 1000)
+        machine.advance(max_steps=1)
+
+
+def test_methods_act_on_the_machines_copy_of_the_state():
+    cell = Cell(0)
+    cell.next = cell.bump
+    machine = Machine(Cell.handle, cell, [(0, None)] * 3)
+    assert (machine.advance(), machine.state.n, cell.n) == (3, 3, 0)
+    with pytest.raises(InputError, match=r"pass Cell\.handle"):
+        Machine(cell.handle, cell, [])
+
+
+def test_a_set_of_bare_objects_is_not_taken_for_a_divergence():
+    def handler(state, event, ctx):
+        state[0].add(gadget := Gadget())
+        state[1].append(gadget)
+        gadget.slot = event.id
+        ctx.emit(event.tick + 1)
+        return 1 / (event.id - 50)
+
+    machine = Machine(handler, (set(), []), [(0, None)])
+    with pytest.raises(events.EventFailed):
+        machine.advance()
+    assert sorted(gadget.slot for gadget in machine.state[0]) == list(range(50))
+
+
 @pytest.mark.parametrize("impurity", ["state", "ticks", "once", "passing", "iterator"])
 def test_a_replay_that_diverges_is_reported_and_ends_the_machine(impurity):
     calls = itertools.count()
@@ -227,8 +307,15 @@ def test_ctrl_c_in_a_handler_and_again_in_the_rollback_leaves_a_whole_state(inte
     assert (machine.state["seen"], machine.watermark, machine.advance(29)) == (20, 19, 10)
 
 
+@pytest.fixture
+def no_collections():
+    """Python drops a Ctrl-C that lands in a finaliser, or in the callback that Hypothesis gives the collector."""
+    with uncollected():
+        yield
+
+
 @both
-def test_a_real_ctrl_c_at_any_moment_leaves_a_whole_state(handler):
+def test_a_real_ctrl_c_at_any_moment_leaves_a_whole_state(handler, no_collections):
     machine = counter(handler, limits=Limits(max_audit=5))
     for pause in np.random.default_rng(1).uniform(0, 0.01, 25):
         with pytest.raises(KeyboardInterrupt):  # noqa: PT012

@@ -1,7 +1,7 @@
 """A shot as bytes: a magic line, a version, a SHA-256 of all else, and one MessagePack map."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, fields
 from typing import Annotated, Any
 
@@ -17,6 +17,9 @@ from gibbous.events.values import Packer, Unpacker, uncollected
 
 MAGIC, VERSION = b"gibbous events\n", 1
 _HEADER = len(MAGIC) + 2
+
+Digest = Callable[[Iterable[type]], bytes]
+"""The digest of the handler, given the classes in the checkpoint, whose methods it may call."""
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
@@ -72,7 +75,7 @@ def unseal(data: bytes) -> bytes:
 
 
 @uncollected()
-def encode(saved: Saved, job: Job, handler: bytes) -> bytes:
+def encode(saved: Saved, job: Job, handler: Digest) -> bytes:
     books, packer = saved.books, Packer(saved.limits.max_checkpoint_bytes)
 
     def columns(events: list[Event], name: str) -> Columns:
@@ -81,11 +84,12 @@ def encode(saved: Saved, job: Job, handler: bytes) -> bytes:
         operations = packer.each([e.operation for e in events], ("operation",), f" of {name} event {{}}", ids)
         return Columns(ids, [event.tick for event in events], [event.cause for event in events], operations)
 
-    head = job.identity, saved.shot, handler, asdict(saved.limits), saved.watermark
     counts = books.created, books.committed, books.cancelled, books.digest
     try:
         parts = packer.pack(books.state, ("state",)), columns(books.pending, "pending"), columns(books.audit, "audited")
-        body = Body(*head, *counts, *parts, packer.finish(), [classes.saved(kind) for kind in packer.classes])
+        objects = packer.finish()
+        head = job.identity, saved.shot, handler(packer.classes), asdict(saved.limits), saved.watermark
+        body = Body(*head, *counts, *parts, objects, [classes.saved(kind) for kind in packer.classes])
         data = seal(msgspec.msgpack.encode(body))
     except RecursionError:
         raise InputError("the state holds tuples that are nested too deeply to be saved") from None
@@ -94,16 +98,22 @@ def encode(saved: Saved, job: Job, handler: bytes) -> bytes:
 
 
 @uncollected()
-def decode(data: bytes, job: Job, handler: bytes, types: Iterable[type]) -> Saved:
+def decode(data: bytes, job: Job, handler: Digest, types: Iterable[type]) -> Saved:
     """Read a checkpoint of this job and handler, and refuse it if anything in it could not have happened."""
     sealed = unseal(data)
     try:
         body = msgspec.msgpack.decode(sealed, type=Body)
-        _check_origin(body, job, handler)
+        _check_origin(body, job)
+        kinds = [classes.find(name, types) for name in body.classes]
+        if body.handler != handler(kinds):
+            raise InputError(
+                "the checkpoint was made with another handler: its source, a function that it calls or a constant "
+                "that it reads has changed"
+            )
         limits = Limits(**body.limits)
         _check_counts(body, limits)
         _check_order(body)
-        unpacker = Unpacker(body.objects, [classes.find(name, types) for name in body.classes])
+        unpacker = Unpacker(body.objects, kinds)
         pending, audit = (
             list(map(Event, part.ids, part.ticks, part.causes, unpacker.each(part.operations)))
             for part in (body.pending, body.audit)
@@ -122,7 +132,7 @@ def _require(holds: Any, problem: str) -> None:
         raise InputError(f"the checkpoint is inconsistent: {problem}")
 
 
-def _check_origin(body: Body, job: Job, handler: bytes) -> None:
+def _check_origin(body: Body, job: Job) -> None:
     _require(list(body.job) == list(job.identity), f"its job has the fields {list(body.job)!r:.200}")
     for name, ours in job.identity.items():
         if body.job[name] != ours:
@@ -130,11 +140,6 @@ def _check_origin(body: Body, job: Job, handler: bytes) -> None:
             raise InputError(
                 f"the checkpoint is of another job: this one has {name} = {getattr(job, name)!r:.200}, not {theirs}"
             )
-    if body.handler != handler:
-        raise InputError(
-            "the checkpoint was made with another handler: its source, a function that it calls or a constant that it "
-            "captures has changed"
-        )
     _require(body.shot < job.shots, f"it is of shot {body.shot}, and the job has {job.shots} shots")
     _require(list(body.limits) == [each.name for each in fields(Limits)], f"its limits are {list(body.limits)!r:.200}")
 

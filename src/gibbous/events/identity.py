@@ -1,88 +1,190 @@
 """A digest that tells one handler from another."""
 
+import ast
+import dataclasses
 import dis
 import functools
 import hashlib
 import inspect
+import linecache
+import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from types import CodeType, FunctionType, MethodType
-from typing import Any
+from itertools import pairwise
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
 
-from gibbous.events import values
+import numpy as np
+
+from gibbous.errors import InputError
+from gibbous.events import classes, values
+
+_LIBRARIES = {"gibbous", *sys.stdlib_module_names}
+_MUTATORS = {"append", "appendleft", "add", "clear", "discard", "extend", "pop", "popleft", "remove", "update"}
 
 
 class Identity:
-    """What a handler is made of.
+    """What a handler is made of. Its files are read at once, since they may be edited during a long run.
 
     Attributes:
-        digest: Of its source, that of the functions of its module which it names, and the constants bound to it by a
-            closure, a default or `functools.partial`.
-        classes: The classes that those functions name.
+        classes: The classes that its code names.
     """
 
     def __init__(self, handler: Any) -> None:
+        self._handler = handler
+        self._files: dict[str, dict[str, str]] = {}
+        self._walk(())
+
+    def digest(self, kinds: Iterable[type]) -> bytes:
+        """Of the user's code that the handler reaches, in these classes too, and of the constants that it reads."""
+        digest = hashlib.sha256()
+        for part in self._walk(kinds):
+            with suppress(InputError):  # A setting that cannot be saved, such as a logger, is no part of the model.
+                digest.update(values.canonical(part, "the handler"))
+        return digest.digest()
+
+    def _walk(self, kinds: Iterable[type]) -> list[Any]:
         self.classes: list[type] = []
-        self._seen: set[int] = set()
-        self.digest = hashlib.sha256("\0".join(self._texts(handler, is_handler=True)).encode()).digest()
+        self._parts: list[Any] = []
+        self._seen: dict[int, Any] = {}
+        self._used: set[str] = set()
+        self._visit(self._handler, is_handler=True)
+        while methods := [
+            method
+            for kind in (*self.classes, *kinds)
+            for name, method in _methods(kind)
+            if name in self._used and id(method) not in self._seen and _is_the_users(method)
+        ]:
+            self._visit(methods[0])
+        return self._parts
 
-    def _texts(self, thing: Any, is_handler: bool = False) -> Iterator[str]:
-        thing = inspect.getattr_static(thing, "py_func", thing)  # Compiled code is known by its Python source.
-        if values.is_constant(thing):
-            yield values.rank(thing)
-        elif id(thing) not in self._seen:
-            self._seen.add(id(thing))
-            if isinstance(thing, FunctionType):
-                yield _source(thing.__code__)
-            elif isinstance(thing, type):
-                self.classes.append(thing)
-            for member in _members(thing, is_handler):
-                yield from self._texts(member, is_handler and isinstance(thing, functools.partial | MethodType))
+    def _visit(self, thing: Any, is_handler: bool = False) -> None:
+        if callable(thing) and not isinstance(thing, FunctionType | MethodType):  # It may be compiled or cached.
+            thing = inspect.getattr_static(thing, "__wrapped__", thing)
+        if values.is_constant(thing) or isinstance(thing, np.ndarray) or _is_frozen(thing):
+            self._parts.append(thing)
+        if type(thing) in values.ATOMS or id(thing) in self._seen:
+            return
+        self._seen[id(thing)] = thing
+        members: list[Any] = []
+        if isinstance(thing, FunctionType):
+            members = self._named_by(thing)
+        elif isinstance(thing, type):
+            self.classes.append(thing)
+        elif isinstance(thing, MethodType):
+            members = [thing.__func__, thing.__self__]
+        elif isinstance(thing, functools.partial):
+            members = [thing.func, *self._settings({**dict(enumerate(thing.args)), **thing.keywords})]
+        elif type(thing) in (dict, list, tuple):  # A table of functions to dispatch on.
+            members = [each for each in (thing.values() if isinstance(thing, dict) else thing) if callable(each)]
+        elif is_handler:
+            methods = _methods(type(thing))
+            changed = {
+                n for name, each in methods if not name.endswith("init__") for n in _names(each.__code__).changed
+            }
+            settings = {name: value for name, value in classes.attributes(thing).items() if name not in changed}
+            members = [type(thing).__qualname__, *(each for _, each in methods), *self._settings(settings)]
+        for member in members:
+            self._visit(member, is_handler and isinstance(thing, functools.partial | MethodType))
+
+    def _settings(self, settings: dict[Any, Any]) -> list[Any]:
+        """Values that were handed to the handler count in full, even mutable ones."""
+        pairs = sorted(settings.items(), key=lambda pair: str(pair[0]))
+        self._parts += pairs
+        return [value for _, value in pairs]
+
+    def _named_by(self, function: FunctionType) -> list[Any]:
+        code = function.__code__
+        names = _names(code)
+        self._parts.append(_source(code))
+        self._used.update(names.attributes)
+        members = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with suppress(ValueError):  # The cell is empty.
+                members += [] if name in names.variables else [cell.cell_contents]
+        return members + self._globals(function, names)
+
+    def _globals(self, function: FunctionType, names: "_Names") -> list[Any]:
+        """What a function reads from its own module, and from other modules of the user's."""
+        members: list[Any] = []
+        spaces = [(function.__globals__, [name for name in names.globals if name not in names.variables])]
+        for space, wanted in spaces:
+            for name in filter(space.__contains__, wanted):
+                if isinstance(found := space[name], ModuleType):
+                    if _is_the_users(found) and all(vars(found) is not other for other, _ in spaces):
+                        spaces.append((vars(found), names.attributes))
+                elif not callable(found):
+                    members += [found, self._definition(space, name)]
+                elif isinstance(found, type) or _is_the_users(found, function.__module__):
+                    members.append(found)
+        return members
+
+    def _definition(self, space: dict[str, Any], name: str) -> str:
+        """The statements that set a mutable global. Its contents would not do, since it may be a log or a cache."""
+        if values.is_constant(space[name]) or not isinstance(file := space.get("__file__"), str):
+            return ""
+        if file not in self._files:
+            linecache.checkcache(file)
+            self._files[file] = _assignments("".join(linecache.getlines(file)))
+        return self._files[file].get(name, "")
 
 
-def _members(thing: Any, is_handler: bool) -> list[Any]:
-    if isinstance(thing, functools.partial):
-        return [thing.func, *thing.args, *(item for pair in sorted(thing.keywords.items()) for item in pair)]
-    if isinstance(thing, MethodType):
-        return [thing.__func__, thing.__self__]
-    if isinstance(thing, FunctionType):
-        return _named_by(thing)
-    if type(thing) in (dict, list, tuple):  # A table of functions to dispatch on.
-        members = thing.values() if isinstance(thing, dict) else thing
-        return list(members) if all(map(callable, members)) else []
-    if is_handler:
-        methods = [member for base in type(thing).__mro__ for member in vars(base).values()]
-        return [type(thing).__qualname__, *(member for member in methods if isinstance(member, FunctionType))]
-    return []
+def _is_frozen(thing: Any) -> bool:
+    return dataclasses.is_dataclass(type(thing)) and thing.__dataclass_params__.frozen
 
 
-def _named_by(function: FunctionType) -> list[Any]:
-    code = function.__code__
-    names, assigned = _names(code)
-    members = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # The cell is empty.
-            members += [] if name in assigned else [cell.cell_contents]
-    for name in names:
-        found = function.__globals__.get(name)
-        if isinstance(found, type | dict) or (
-            callable(found) and getattr(found, "__module__", 0) == function.__module__
-        ):
-            members.append(found)
-    return members
+def _is_the_users(thing: Any, home: str | None = None) -> bool:
+    """Whether a function or module is part of the model, and not of a library that may be upgraded."""
+    name = str(thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None))
+    if name == home:
+        return True
+    file = str(getattr(sys.modules.get(name), "__file__", ""))
+    return name.partition(".")[0] not in _LIBRARIES and "-packages" not in file
+
+
+def _methods(kind: type) -> list[tuple[str, FunctionType]]:
+    members = (item for base in kind.__mro__ for item in vars(base).items())
+    inner = {property: "fget", staticmethod: "__func__", classmethod: "__func__"}
+    unwrapped = ((name, getattr(each, inner[type(each)]) if type(each) in inner else each) for name, each in members)
+    return [(name, each) for name, each in unwrapped if isinstance(each, FunctionType)]
 
 
 def _nested(code: CodeType) -> list[CodeType]:
     return [code, *(inner for each in code.co_consts if isinstance(each, CodeType) for inner in _nested(each))]
 
 
+class _Names(NamedTuple):
+    globals: list[str]
+    attributes: list[str]
+    variables: set[str]
+    changed: set[str]
+
+
 @functools.lru_cache(1024)
-def _names(code: CodeType) -> tuple[list[str], set[str]]:
-    """The globals that some code reads, and the variables of its closure that it assigns."""
+def _names(code: CodeType) -> _Names:
+    """The globals and attributes that some code reads, the variables that it assigns, and attributes it changes."""
     steps = [step for each in _nested(code) for step in dis.get_instructions(each)]
-    read = [step.argval for step in steps if step.opname == "LOAD_GLOBAL"]
-    return list(dict.fromkeys(read)), {step.argval for step in steps if step.opname == "STORE_DEREF"}
+    read = [
+        list(dict.fromkeys(step.argval for step in steps if step.opname in kinds))
+        for kinds in (("LOAD_GLOBAL",), ("LOAD_ATTR", "LOAD_METHOD"))
+    ]
+    variables = {step.argval for step in steps if step.opname in ("STORE_DEREF", "STORE_GLOBAL")}
+    changed = {step.argval for step in steps if step.opname == "STORE_ATTR"}
+    changed.update(a.argval for a, b in pairwise(steps) if a.opname == "LOAD_ATTR" and str(b.argval) in _MUTATORS)
+    return _Names(read[0], read[1], variables, changed)
+
+
+@functools.lru_cache(16)
+def _assignments(source: str) -> dict[str, str]:
+    """For each name, the statements at the top of a module that assign to it or to a part of it."""
+    found: dict[str, str] = {}
+    with suppress(SyntaxError, ValueError):
+        for statement in ast.parse(source).body:
+            for target in getattr(statement, "targets", None) or filter(None, [getattr(statement, "target", None)]):
+                for name in (node.id for node in ast.walk(target) if isinstance(node, ast.Name)):
+                    found[name] = found.get(name, "") + ast.unparse(statement)
+    return found
 
 
 @functools.lru_cache(1024)

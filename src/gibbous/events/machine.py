@@ -56,6 +56,11 @@ class Machine:
         shot: int = 0,
         limits: Limits = _DEFAULT_LIMITS,
     ) -> None:
+        if inspect.ismethod(handler) and handler.__self__ is state:
+            raise InputError(
+                "the handler is a method of the state, and would change that object and not the machine's copy; "
+                f"pass {handler.__func__.__qualname__}, with the arguments (self, event, ctx)"
+            )
         check_handler(handler)
         job = Job("unnamed") if job is None else instance("job", job, Job)
         shot = whole("shot", shot, 0, job.shots - 1)
@@ -68,12 +73,13 @@ class Machine:
             Event(id, ticks[id], None, operations[id]) for id in sorted(range(len(ticks)), key=ticks.__getitem__)
         ]
         saved = checkpoints.Saved(Books(state, pending, [], len(pending)), shot, limits, 0)
-        Identity(handler)  # This reads the source now, since its file may be edited during a long run.
-        self._begin(handler, job, saved, None)
+        self._begin(handler, Identity(handler), job, saved, None)
 
-    def _begin(self, handler: Handler, job: Job, saved: checkpoints.Saved, validate: Validator | None) -> None:
+    def _begin(
+        self, handler: Handler, identity: Identity, job: Job, saved: checkpoints.Saved, validate: Validator | None
+    ) -> None:
         self._job, self._shot, self._limits, self._reached = job, saved.shot, saved.limits, saved.watermark
-        self._handler, self._advancing = handler, False
+        self._identity, self._advancing = identity, False
         kind: Any = CompiledEngine if isinstance(handler, Compiled) else PlainEngine
         self._engine: Engine = kind(handler, saved.books, job, saved.shot, saved.limits)
         if validate is not None:
@@ -100,9 +106,18 @@ class Machine:
 
     @property
     def state(self) -> Any:
-        """The state itself. It may be changed between windows, and stays the same object across a rollback."""
+        """The state itself. It may be changed between windows, and stays the same object across a rollback.
+
+        From now on, each window therefore starts with a snapshot. `peek` spares a large state that cost.
+        """
         self._transactions.lent = True
         return self._whole().state
+
+    def peek(self, look: Callable[[Any], Any]) -> Any:
+        """A copy of `look(state)`, which must not change the state or keep any part of it."""
+        if not callable(look):
+            raise InputError(f"look is {look!r:.80}; it must be a function of the state")
+        return values.detached(look(self._whole().state), "what was looked at")
 
     @property
     def watermark(self) -> int:
@@ -189,7 +204,7 @@ class Machine:
             engine.state, engine.pending(), engine.completed(), created, engine.committed, cancelled, engine.digest()
         )
         saved = checkpoints.Saved(books, self._shot, self._limits, self.watermark)
-        return checkpoints.encode(saved, self._job, Identity(self._handler).digest)
+        return checkpoints.encode(saved, self._job, self._identity.digest)
 
     @classmethod
     def restore(
@@ -224,7 +239,7 @@ class Machine:
         if limits is not None:
             saved.limits = _replaced(saved, instance("limits", limits, Limits))
         machine = cls.__new__(cls)
-        machine._begin(handler, job, saved, validate)
+        machine._begin(handler, identity, job, saved, validate)
         return machine
 
     def __reduce__(self) -> NoReturn:

@@ -9,6 +9,7 @@ import numpy as np
 
 from gibbous.errors import InputError
 from gibbous.events import values
+from gibbous.events.compiling import Compiled
 from gibbous.events.event import LAST_TICK
 from gibbous.events.job import Job, Limits
 from gibbous.events.machine import Handler, Machine, check_handler
@@ -68,10 +69,15 @@ class Program:
 
     def read(self, machine: Machine, running: bool = False) -> Reading:
         """The measures at the watermark. If they must be `running` sums, a plain number is refused."""
-        measures = _called("measure", self.measure, machine.state, machine.watermark)
+        if isinstance(self.handler, Compiled):  # Its state is quick to copy, and is replayed when the queue grows.
+            return self._reading(machine.state, machine.watermark, running)
+        return machine.peek(lambda state: self._reading(state, machine.watermark, running))  # type: ignore[no-any-return]
+
+    def _reading(self, state: Any, tick: int, running: bool) -> Reading:
+        measures = _called("measure", self.measure, state, tick)
         if not isinstance(measures, Mapping) or not measures or not all(isinstance(name, str) for name in measures):
             raise InputError(f"measure gave {measures!r:.80}; it must give a dict of values by name")
-        return {name: _total_and_count(name, value, machine.watermark, running) for name, value in measures.items()}
+        return {name: _total_and_count(name, value, tick, running) for name, value in measures.items()}
 
 
 def _called(name: str, function: Callable[..., Any], *arguments: Any) -> Any:

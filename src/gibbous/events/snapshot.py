@@ -6,9 +6,12 @@ References that the user or a pending event keep therefore stay good across a ro
 import array
 import copy
 import enum
+import gc
 import random
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
+from itertools import compress, repeat
+from operator import attrgetter, is_
 from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -17,7 +20,7 @@ import numpy as np
 
 from gibbous.events import classes
 from gibbous.events.event import Event
-from gibbous.events.values import ATOMS, rank, uncollected
+from gibbous.events.values import ATOMS, is_constant, rank, uncollected
 
 _UNCHANGING = (
     type,
@@ -31,6 +34,8 @@ _UNCHANGING = (
     np.number,
 )
 _VALUES, _SETS = (tuple, frozenset, Event), (set, frozenset)
+_CROWD = 32
+"""From this many objects on, they are read type by type."""
 
 
 class _Part(NamedTuple):
@@ -119,6 +124,28 @@ def _parts(kind: Any) -> tuple[_Part, ...] | None:
     return None if hidden or type(getattr(kind, "__next__", None)) is type(int.__add__) else tuple(parts)
 
 
+def _crowd_reader(kind: Any) -> tuple[_Part, Callable[[list[Any]], Iterator[Any]]]:
+    """The one part of a type's objects, and what copies that out of many of them as dicts or tuples."""
+    if kind is dict:
+        return _PARTS[dict], lambda things: map(dict.copy, things)
+    if kind in (list, deque, tuple):
+        return (_parts(kind) or ())[0], lambda things: map(tuple, things)
+    if _parts(kind) == (_ATTRIBUTES,):
+        if not (names := classes.slots(kind)):
+            return _ATTRIBUTES, lambda things: map(dict.copy, map(attrgetter("__dict__"), things))
+        if len(names) > 1 and not kind.__dictoffset__:
+            return _ATTRIBUTES, lambda things: map(attrgetter(*names), things)
+    raise NotImplementedError
+
+
+def _likeness(member: Any) -> str:
+    """Sorts the members of equal sets alike, even objects that show only their address."""
+    if isinstance(member, tuple):
+        return str(list(map(_likeness, member)))
+    held = classes.attributes(member).values() if _parts(type(member)) == (_ATTRIBUTES,) else [member]
+    return str([rank(value) for value in held if is_constant(value)])
+
+
 class Snapshot:
     """The contents of all that can be reached from `root`.
 
@@ -127,29 +154,68 @@ class Snapshot:
         opaque: The name of a type in the state that cannot be put back, or None.
     """
 
+    @uncollected()
     def __init__(self, root: Any) -> None:
         self.root, self.size = root, 0
         self.opaque: str | None = None
-        self._saved: list[tuple[Any, _Part, list[Any]]] = []
-        seen, stack = set(), [root]
-        while stack:
-            if type(thing := stack.pop()) in ATOMS or id(thing) in seen:
-                continue
-            seen.add(id(thing))
-            if (parts := _parts(type(thing))) is None:
-                self.opaque = type(thing).__name__
-            for part in parts or ():
-                items = part.read(thing)
-                self._saved.append((thing, part, items))
-                self.size += 32 + len(items) + getattr(thing, "nbytes", 0) // 256
-                if not ATOMS.issuperset(map(type, items)):
-                    stack += sorted(items, key=rank) if isinstance(thing, _SETS) else items
+        self._singles: list[tuple[Any, _Part, list[Any]]] = []
+        self._crowds: list[tuple[list[Any], _Part, list[Any]]] = []
+        self._seen: set[int] = set()
+        batches = [[root]]
+        for batch in batches:
+            for thing in self._take_crowds(batch, batches) if len(batch) >= _CROWD else batch:
+                if type(thing) not in ATOMS and id(thing) not in self._seen:
+                    self._take(thing, batches)
+        self._seen.clear()
 
+    def _take(self, thing: Any, batches: list[list[Any]]) -> None:
+        self._seen.add(id(thing))
+        if (parts := _parts(type(thing))) is None:
+            self.opaque = type(thing).__name__
+        for part in parts or ():
+            items = part.read(thing)
+            self._singles.append((thing, part, items))
+            self.size += 32 + len(items) + getattr(thing, "nbytes", 0) // 256
+            if not ATOMS.issuperset(map(type, items)):
+                batches.append(sorted(items, key=_likeness) if isinstance(thing, _SETS) else items)
+
+    def _take_crowds(self, batch: list[Any], batches: list[list[Any]]) -> list[Any]:
+        """Read the commonest kinds of object with no Python code for each, and return the others."""
+        others, kinds = [], list(map(type, batch))
+        for kind in (kind for kind in dict.fromkeys(kinds) if kind not in ATOMS):
+            things = list(compress(batch, map(is_, kinds, repeat(kind))))
+            try:
+                part, copier = _crowd_reader(kind)
+                ids = set(map(id, things))
+                if len(ids) < len(things) or not ids.isdisjoint(self._seen):
+                    things = [thing for key, thing in {id(t): t for t in things}.items() if key not in self._seen]
+                copies = list(copier(things))
+            except (NotImplementedError, AttributeError):  # The second comes of a slot that is not set.
+                others += things
+                continue
+            self._seen |= ids
+            self._crowds.append((things, part, copies))
+            batches.append(gc.get_referents(*copies))
+            self.size += 32 * len(things) + len(batches[-1])
+        return others
+
+    @property
+    def _saved(self) -> list[tuple[Any, _Part, list[Any]]]:
+        """Each object, a part of it and what that held."""
+        for things, part, copies in self._crowds:
+            for thing, held in zip(things, copies, strict=True):
+                names = classes.slots(type(thing))
+                self._singles.append((thing, part, _flat(held) if type(held) is dict else [*names, *held]))
+        self._crowds = []
+        return self._singles
+
+    @uncollected()
     def restore(self) -> None:
         """Put every object back as it was."""
         for thing, part, items in reversed(self._saved):
             part.write(thing, items)
 
+    @uncollected()
     def contents(self) -> list[Any]:
         """A value that is equal for snapshots of equal states, whichever objects those are made of."""
         numbers: dict[int, int] = {}
@@ -183,6 +249,10 @@ class Snapshot:
                 twins[key] = _shell(thing)
 
         def twin(item: Any) -> Any:
+            if isinstance(item, MethodType) and id(item.__self__) in twins:
+                return MethodType(item.__func__, twins[id(item.__self__)])
+            if isinstance(item, BuiltinFunctionType) and id(item.__self__) in twins:
+                return getattr(twins[id(item.__self__)], item.__name__)
             if type(item) in ATOMS or not isinstance(item, _VALUES) or isinstance(item, enum.Enum):
                 return twins.get(id(item), item)
             if isinstance(item, Event):
@@ -192,7 +262,7 @@ class Snapshot:
 
         for thing, part, items in reversed(mutable):
             if part.read is not _read_array or thing.dtype.hasobject:
-                part.write(twins[id(thing)], [twin(item) for item in items])
+                part.write(twins[id(thing)], [item if type(item) in ATOMS else twin(item) for item in items])
         return twin(self.root)
 
 

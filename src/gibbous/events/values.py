@@ -10,7 +10,6 @@ import math
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain
 from typing import Any
 
 import msgspec
@@ -302,7 +301,7 @@ def is_constant(value: Any) -> bool:
     """Whether `value` can be saved and can never change."""
     kind = type(value)
     if kind is tuple or kind is frozenset or classes.is_named_tuple(kind):
-        return ATOMS.issuperset(map(type, value)) or all(map(is_constant, value))
+        return CONSTANT_TYPES.issuperset(map(type, value)) or all(map(is_constant, value))
     if isinstance(value, (enum.Enum, np.number, np.bool_, np.str_)):
         CONSTANT_TYPES.add(kind)
     return kind in CONSTANT_TYPES
@@ -310,17 +309,34 @@ def is_constant(value: Any) -> bool:
 
 def detached(value: Any, name: str) -> Any:
     """A copy that shares nothing mutable with `value`. Raises `InputError` if it could not be saved."""
-    kind = type(value)
-    if kind is list and ATOMS.issuperset(map(type, value)):
-        return value.copy()
-    if kind is dict and ATOMS.issuperset(map(type, chain(value, value.values()))):
-        return value.copy()
-    if classes.is_plain_dataclass(kind):
-        attributes = classes.attributes(value)
-        if ATOMS.issuperset(map(type, attributes.values())):
-            classes.set_attributes(twin := object.__new__(kind), attributes.items())
-            return twin
-    if is_constant(value):
+    try:
+        return _copied(value, {})
+    except (NotImplementedError, RecursionError):
+        data, rows = _packed(value, name, packer := Packer())
+        return Unpacker(rows, list(packer.classes)).unpack(data)
+
+
+def _copied(value: Any, copies: dict[int, Any]) -> Any:
+    """The quick way for the commonest types, since each mutable operation is copied for the audit."""
+    kind: Any = type(value)
+    if kind is tuple:
+        return tuple([item if type(item) in CONSTANT_TYPES else _copied(item, copies) for item in value])
+    if id(value) in copies:
+        return copies[id(value)]
+    if kind is list or (kind is dict and CONSTANT_TYPES.issuperset(map(type, value))):
+        twin = inside = value.copy()
+    elif classes.is_plain_dataclass(kind):
+        twin, inside = object.__new__(kind), dict(classes.attributes(value))
+    elif kind is np.ndarray and value.base is None and value.flags.writeable and value.dtype.kind in "biufc":
+        twin, inside = value.copy("A"), {}
+    elif is_constant(value):
         return value
-    data, rows = _packed(value, name, packer := Packer())
-    return Unpacker(rows, list(packer.classes)).unpack(data)
+    else:
+        raise NotImplementedError
+    copies[id(value)] = twin
+    for key, item in enumerate(inside) if kind is list else inside.items():
+        if type(item) not in CONSTANT_TYPES:
+            inside[key] = _copied(item, copies)
+    if inside is not twin and inside:
+        classes.set_attributes(twin, inside.items())
+    return twin
