@@ -19,7 +19,7 @@ SEEDS = int(sys.argv[1]) if len(sys.argv) > 1 else 200
 LAWS = {
     "normal": (lambda rng, n: rng.normal(size=n), 0.0),
     "exponential": (lambda rng, n: rng.exponential(size=n), 1.0),
-    "an event of probability 0.02": (lambda rng, n: 1.0 * (rng.random(n) < 0.02), 0.02),
+    "an event of probability 0.02": (lambda rng, n: rng.random(n) < 0.02, 0.02),
     "0, or exponential in 5% of shots": (lambda rng, n: rng.exponential(size=n) * (rng.random(n) < 0.05), 0.05),
     "lognormal, σ = 1": (lambda rng, n: rng.lognormal(size=n), math.exp(0.5)),
     "lognormal, σ = 2": (lambda rng, n: rng.lognormal(0, 2, n), math.exp(2)),
@@ -29,7 +29,8 @@ LAWS = {
 
 def law_row(name):
     (draw, truth), rng = LAWS[name], np.random.default_rng(0)
-    hits = [[shots.mean(name, draw(rng, n), np.ones(n)).covers(truth) for _ in range(2000)] for n in (30, 100, 1000)]
+    samples = [[draw(rng, n) for _ in range(2000)] for n in (30, 100, 1000)]
+    hits = [[shots.mean(name, 1.0 * x, np.ones(len(x)), x.dtype == bool).covers(truth) for x in xs] for xs in samples]
     return [name, *(f"{100 * np.mean(each):.1f}" for each in hits)]
 
 

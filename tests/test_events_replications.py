@@ -43,6 +43,7 @@ TOSS = events.Program(toss, lambda _: ({}, [(0, None)]), lambda state, _: state,
         (lambda rng: rng.normal(size=30), 0, False),
         (lambda rng: rng.exponential(size=30), 1, False),
         (lambda rng: rng.lognormal(0, 1.5, 100), math.exp(1.125), True),
+        (lambda rng: rng.lognormal(0, 2, 30), math.exp(2), True),
         (lambda rng: 1.0 * (rng.random(100) < 0.01), 0.01, True),
     ],
 )
@@ -50,7 +51,15 @@ def test_intervals_over_shots_cover_where_students_do_not(draw, truth, naive_fai
     samples = [draw(rng) for rng in np.random.default_rng(1).spawn(800)]
     assert covers_enough([shots.mean("x", x, np.ones(len(x))).covers(truth) for x in samples])
     if naive_fails:
-        assert not covers_enough([abs(x.mean() - truth) < 2 * x.std(ddof=1) / 10 for x in samples])
+        assert not covers_enough([abs(x.mean() - truth) < 2 * x.std(ddof=1) / len(x) ** 0.5 for x in samples])
+
+
+def test_a_loss_that_no_shot_saw_is_unbounded_unless_it_is_a_bool():
+    program = replace(TOSS, measure=lambda state, _: {"lost": 500 * (state["x"] > 9), "any": state["x"] > 9})
+    for versus in (None, {"shift": 1}):
+        result = events.replicate(program, 100, versus=versus, precision=1, seed=1)
+        assert (result["lost"].ci95, result.precise) == ((-math.inf, math.inf), False)
+        assert 0.03 < result["any"].ci95[1] < 0.04  # The exact upper limit is 0.036.
 
 
 def test_a_warm_up_is_measured_and_the_interval_then_covers():
@@ -188,7 +197,8 @@ def test_the_command_reports_failures_and_bad_input(tmp_path):
     )
     refused = command(f"{model}:p", "--json")
     assert (refused.exit_code, json.loads(refused.stdout)["failures"][0]["shot"]) == (3, 3)
-    assert "100 shots, 1 failed" in command(model, "--survivors").stdout
+    survived = command(model, "--survivors").stdout
+    assert ("100 shots, 1 failed" in survived, "always 0" in survived) == (True, True)
     (broken := tmp_path / "broken.py").write_text("1 +")
     bell = EXAMPLES / "bell_pairs.py"
     for arguments, words in [

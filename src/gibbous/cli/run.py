@@ -1,6 +1,7 @@
 """`gibbous run`: replications of an event model, or one long run of it."""
 
 import ast
+import math
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -83,7 +84,9 @@ def run(
         return
     for title, estimates in tables.items():
         rows += [[], [title.capitalize()]] if len(tables) > 1 else [[]]
-        rows += [output.estimate_row(name, estimate) for name, estimate in estimates.items()]
+        for name, estimate in estimates.items():
+            unseen = [name, "always 0, which sets no bound; run for longer, or measure a bool"]
+            rows.append(unseen if estimate.stderr == math.inf else output.estimate_row(name, estimate))
     output.print_rows(rows)
 
 

@@ -18,7 +18,7 @@ from gibbous.runs.arguments import instance, whole
 
 Params = Mapping[str, Any]
 Reading = dict[str, tuple[float, float]]
-"""The total and the count of each measure."""
+"""The total and the count of each measure. The total is a bool if the measure was one."""
 
 
 @dataclass(frozen=True)
@@ -95,5 +95,5 @@ def _total_and_count(name: str, value: Any, tick: int, running: bool) -> tuple[f
     if all(type(x) in (int, float) or (np.ndim(x) == 0 and np.asarray(x).dtype.kind in "biuf") for x in pair):
         total, count = float(pair[0]), float(pair[1])
         if math.isfinite(total) and 0 <= count < math.inf:
-            return total, count
+            return bool(total) if isinstance(value, bool | np.bool_) else total, count
     raise InputError(f"the measure {name} is {value!r:.80}; it must be a finite number, or a Tally or Level of those")

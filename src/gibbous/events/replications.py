@@ -84,7 +84,7 @@ class Replications(Mapping[str, Estimate]):
         if name not in self:
             raise UnknownMeasure(f"there is no measure {name!r}; there are {list(self)}")
         pairs = [(math.nan, 0.0) if isinstance(outcome, Failure) else outcome[name] for outcome in self.outcomes]
-        totals, counts = np.array(pairs).T
+        totals, counts = np.array(pairs, float).T
         return totals, counts
 
     def estimates(self) -> dict[str, Estimate]:
@@ -102,9 +102,11 @@ class Replications(Mapping[str, Estimate]):
 
     def __getitem__(self, name: str) -> Estimate:
         self._require_no_failure()
+        columns = self._columns(name)
+        indicator = all(isinstance(each, dict) and type(each[name][0]) is bool for each in self.outcomes)
         if self.baseline is None:
-            return stats.mean(name, *self._columns(name))
-        return stats.difference(name, self.baseline._columns(name), self._columns(name))
+            return stats.mean(name, *columns, indicator)
+        return stats.difference(name, self.baseline._columns(name), columns, indicator)
 
     def __contains__(self, name: object) -> bool:
         return name in list(self)
