@@ -257,16 +257,20 @@ def cost_row(objects):
     began = time.perf_counter()
     count = machine.advance(max_steps=3_000_000)
     middle = time.perf_counter()
-    steps = sum(machine.advance(max_steps=1) for _ in range(2000))
-    return [
-        f"{objects:,}",
-        f"{(middle - began) / count * 1e6:.2f}",
-        f"{(time.perf_counter() - middle) / steps * 1e6:.0f}",
-    ]
+    cells = [f"{objects:,}", f"{(middle - began) / count * 1e6:.2f}"]
+    for look, windows in ((lambda: machine.peek(len), 2000), (lambda: len(machine.state), 20)):
+        began = time.perf_counter()
+        for _ in range(windows):
+            look(), machine.advance(max_steps=1)
+        cells.append(f"{(time.perf_counter() - began) / windows * 1e6:,.0f}")
+    return cells
 
 
 if __name__ == "__main__":
     chosen = sys.argv[1:] or ["mm1", "small", "large", "state"]
     print_table(["Millions a second", "Plain", "SimPy", "Compiled", "Cimba"], rows(chosen))
     if "state" in chosen:
-        print_table(["Objects in the state", "µs an event", "µs a window"], map(cost_row, (1, 1000, 100_000)))
+        print_table(
+            ["Objects in the state", "µs an event", "µs a window, with peek", "with state"],
+            map(cost_row, (1, 1000, 100_000)),
+        )

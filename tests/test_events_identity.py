@@ -28,10 +28,17 @@ CALLS, TRACE, LOG = 0, [], logging.getLogger("model")
 def cached():
     return 5
 
+class Settings:
+    gap = 20
+
+SETTINGS, BOUND = Settings(), functools.partial(abs, 30)
+
 @dataclasses.dataclass
 class State:
+    EXTRA = 10
+
     def gap(self):
-        return self.inner
+        return self.inner + self.EXTRA + SETTINGS.gap + BOUND()
 
     @property
     def inner(self):
@@ -77,7 +84,9 @@ def saved(handler, state):
     return machine.checkpoint()
 
 
-@pytest.mark.parametrize("number", ["= 1,", "[2]", "= 3", ", 4", "return 5", "return 6", "= 7", "return 8"])
+@pytest.mark.parametrize(
+    "number", ["= 1,", "[2]", "] = 3", ", 4", "return 5", "return 6", "= 7", "return 8", "10", "20", "30"]
+)
 def test_an_edit_to_what_the_handler_reaches_is_refused(load, number):
     model = load("", "")
     data = saved(model.handler, model.start())

@@ -291,6 +291,25 @@ def test_a_replay_that_diverges_is_reported_and_ends_the_machine(impurity):
             use()
 
 
+def test_windows_from_before_a_pause_at_the_prompt_are_not_replayed():
+    weight, interrupts = [1], [20]
+
+    def handler(state, event, ctx):
+        state["x"] += weight[0]
+        if event.id in interrupts:
+            interrupts.clear()
+            raise KeyboardInterrupt
+        ctx.emit(event.tick + 1)
+
+    machine = Machine(handler, {"x": 0, "big": [0] * 1000}, [(0, None)])
+    machine.advance(9)
+    time.sleep(0.3)
+    weight[0] = 2
+    with pytest.raises(KeyboardInterrupt):
+        machine.advance(99)
+    assert machine.state["x"] == 10 + 2 * 10
+
+
 @pytest.mark.parametrize("interrupts", [{20}, {20, 25}])
 def test_ctrl_c_in_a_handler_and_again_in_the_rollback_leaves_a_whole_state(interrupts):
     calls = itertools.count()

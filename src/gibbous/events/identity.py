@@ -57,6 +57,9 @@ class Identity:
             if name in self._used and id(method) not in self._seen and _is_the_users(method)
         ]:
             self._visit(methods[0])
+        for kind in filter(_is_the_users, (*self.classes, *kinds)):
+            held = (item for base in kind.__mro__[:-1] for item in vars(base).items())
+            self._parts += [item for item in held if item[0] in self._used and _is_setting(*item)]
         return self._parts
 
     def _visit(self, thing: Any, is_handler: bool = False) -> None:
@@ -85,6 +88,8 @@ class Identity:
             }
             settings = {name: value for name, value in classes.attributes(thing).items() if name not in changed}
             members = [type(thing).__qualname__, *(each for _, each in methods), *self._settings(settings)]
+        elif _is_the_users(type(thing)):
+            members = [type(thing)]
         for member in members:
             self._visit(member, is_handler and isinstance(thing, functools.partial | MethodType))
 
@@ -114,7 +119,7 @@ class Identity:
                 if isinstance(found := space[name], ModuleType):
                     if _is_the_users(found) and all(vars(found) is not other for other, _ in spaces):
                         spaces.append((vars(found), names.attributes))
-                elif not callable(found):
+                elif not callable(found) or isinstance(found, functools.partial):
                     members += [found, self._definition(space, name)]
                 elif isinstance(found, type) or _is_the_users(found, function.__module__):
                     members.append(found)
@@ -128,6 +133,10 @@ class Identity:
             linecache.checkcache(file)
             self._files[file] = _assignments("".join(linecache.getlines(file)))
         return self._files[file].get(name, "")
+
+
+def _is_setting(name: str, value: Any) -> bool:
+    return not name.startswith("__") and values.is_constant(value)
 
 
 def _is_frozen(thing: Any) -> bool:

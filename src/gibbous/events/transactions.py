@@ -4,7 +4,7 @@ A snapshot is taken now and then. When an event fails, the snapshot is put back 
 again. The clock decides only when snapshots are taken, which no result depends on.
 """
 
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any
 
 from gibbous.events.engine import Cramped, Engine
@@ -20,6 +20,9 @@ _RUN_PER_SNAPSHOT = 25
 _SMALL = 400
 """Up to this size, every window starts with a snapshot."""
 
+_AT_A_PROMPT_S = 0.2
+"""After this long idle, a user may have redefined what the handler calls, so earlier windows must not be replayed."""
+
 _BY_CHANCE = (Cramped, MemoryError, RecursionError, TimeoutError)
 
 
@@ -32,7 +35,7 @@ class Transactions:
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._stretch, self.lent = engine, 64, False
-        self._torn = False
+        self._torn, self._idle_s = False, perf_counter() - process_time()
         self._goal: tuple[int, int] | None = None
         self._divergence: str | None = None
         self._save()
@@ -49,7 +52,8 @@ class Transactions:
         """Run up to `steps` events, none later than `through`, and say whether more are due."""
         engine = self._engine
         goal, due = engine.committed + steps, True
-        if self.lent or self._size <= _SMALL:
+        idle_s, self._idle_s = self._idle_s, perf_counter() - process_time()
+        if self.lent or self._size <= _SMALL or self._idle_s - idle_s > _AT_A_PROMPT_S:
             self._saved = None
         while due and (left := goal - engine.committed):
             if self._saved is None or self._credit_s < 0:
