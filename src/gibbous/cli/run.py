@@ -1,6 +1,7 @@
 """`gibbous run`: replications of an event model, or one long run of it."""
 
 import ast
+import math
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -59,7 +60,7 @@ def run(
         raise InputError("--long runs one shot, so it takes no --shots, --versus, --survivors or --threads")
     result: LongRun | Replications
     # What the model prints must not mix with the results.
-    with redirect_stdout(sys.stderr), progress.shown() as listener:
+    with redirect_stdout(sys.stderr), progress.shown("events" if long else "shots") as listener:
         clock.on_compile.clear()  # The notice that compiling is done once is not true of a user's handler.
         program = _load(target)
         common: dict[str, Any] = {"precision": precision, "relative": relative, "time_limit": time_limit, "seed": seed}
@@ -83,7 +84,9 @@ def run(
         return
     for title, estimates in tables.items():
         rows += [[], [title.capitalize()]] if len(tables) > 1 else [[]]
-        rows += [output.estimate_row(name, estimate) for name, estimate in estimates.items()]
+        for name, estimate in estimates.items():
+            unseen = [name, "always 0, which sets no bound; run for longer, or measure a bool"]
+            rows.append(unseen if estimate.stderr == math.inf else output.estimate_row(name, estimate))
     output.print_rows(rows)
 
 

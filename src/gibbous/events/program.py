@@ -9,6 +9,7 @@ import numpy as np
 
 from gibbous.errors import InputError
 from gibbous.events import values
+from gibbous.events.compiling import Compiled
 from gibbous.events.event import LAST_TICK
 from gibbous.events.job import Job, Limits
 from gibbous.events.machine import Handler, Machine, check_handler
@@ -17,7 +18,7 @@ from gibbous.runs.arguments import instance, whole
 
 Params = Mapping[str, Any]
 Reading = dict[str, tuple[float, float]]
-"""The total and the count of each measure."""
+"""The total and the count of each measure. The total is a bool if the measure was one."""
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,15 @@ class Program:
 
     def read(self, machine: Machine, running: bool = False) -> Reading:
         """The measures at the watermark. If they must be `running` sums, a plain number is refused."""
-        measures = _called("measure", self.measure, machine.state, machine.watermark)
+        if isinstance(self.handler, Compiled):  # Its state is quick to copy, and is replayed when the queue grows.
+            return self._reading(machine.state, machine.watermark, running)
+        return machine.peek(lambda state: self._reading(state, machine.watermark, running))  # type: ignore[no-any-return]
+
+    def _reading(self, state: Any, tick: int, running: bool) -> Reading:
+        measures = _called("measure", self.measure, state, tick)
         if not isinstance(measures, Mapping) or not measures or not all(isinstance(name, str) for name in measures):
             raise InputError(f"measure gave {measures!r:.80}; it must give a dict of values by name")
-        return {name: _total_and_count(name, value, machine.watermark, running) for name, value in measures.items()}
+        return {name: _total_and_count(name, value, tick, running) for name, value in measures.items()}
 
 
 def _called(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -89,5 +95,5 @@ def _total_and_count(name: str, value: Any, tick: int, running: bool) -> tuple[f
     if all(type(x) in (int, float) or (np.ndim(x) == 0 and np.asarray(x).dtype.kind in "biuf") for x in pair):
         total, count = float(pair[0]), float(pair[1])
         if math.isfinite(total) and 0 <= count < math.inf:
-            return total, count
+            return bool(total) if isinstance(value, bool | np.bool_) else total, count
     raise InputError(f"the measure {name} is {value!r:.80}; it must be a finite number, or a Tally or Level of those")
