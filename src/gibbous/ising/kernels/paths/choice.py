@@ -1,4 +1,4 @@
-"""Which path is the fastest for a model and a number of chains. The draws depend on it, so nothing else may count."""
+"""Which path is the fastest for a model, its chains and rungs. Draws depend on it, so threads may not count."""
 
 from collections.abc import Callable
 from typing import Any
