@@ -5,9 +5,9 @@ import unicodedata
 from typing import NamedTuple
 
 from gibbous.ising.formats.edges import COMMENT
-from gibbous.ising.formats.table import SEPARATORS, cells_of, is_number
-from gibbous.ising.formats.text import Line, LineError, head, shown
+from gibbous.ising.formats.text import Line, head
 from gibbous.ising.model import Model
+from gibbous.tables import SEPARATORS, LineError, cells_of, is_number, shown
 
 TRUTH_VALUES = {"true": "1", "false": "0"}
 

@@ -10,10 +10,10 @@ from gibbous.errors import InputError
 from gibbous.ising import checks
 from gibbous.ising.certificate.tables import read_table
 from gibbous.ising.formats.reading import decoded
-from gibbous.ising.formats.text import LineError
 from gibbous.ising.model import Model
 from gibbous.ising.samples import rows as bits
 from gibbous.ising.samples.rows import Rows
+from gibbous.tables import LineError
 
 _SPINS_AT_ONCE = 1 << 20
 

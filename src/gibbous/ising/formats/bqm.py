@@ -9,8 +9,9 @@ import msgspec
 from gibbous.errors import InputError
 from gibbous.ising.formats import labels
 from gibbous.ising.formats.settings import Settings
-from gibbous.ising.formats.text import LineError, last_line, shown
+from gibbous.ising.formats.text import last_line
 from gibbous.ising.model import Model
+from gibbous.tables import LineError, shown
 
 MAGIC = b"DIMODBQM"
 

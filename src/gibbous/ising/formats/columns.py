@@ -3,8 +3,9 @@
 import re
 from typing import NamedTuple
 
-from gibbous.ising.formats.table import cells_of, is_number, is_title, separator_of
-from gibbous.ising.formats.text import Line, LineError, shown
+from gibbous.ising.formats.table import is_title, separator_of
+from gibbous.ising.formats.text import Line
+from gibbous.tables import LineError, cells_of, is_number, shown
 
 _END_NAMES = [
     ("source", "target"),

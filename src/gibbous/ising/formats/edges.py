@@ -13,8 +13,9 @@ from gibbous.errors import InputError
 from gibbous.ising.formats import labels, table
 from gibbous.ising.formats.columns import Layout, is_certain, layout_of, names_weight
 from gibbous.ising.formats.settings import Settings
-from gibbous.ising.formats.text import QUOTED_COMMENT, LineError, head, shown
+from gibbous.ising.formats.text import QUOTED_COMMENT, head
 from gibbous.ising.model import Model, Vartype
+from gibbous.tables import LineError, is_number, shown
 
 if TYPE_CHECKING:
     import polars as pl
@@ -130,7 +131,7 @@ def _check_first_line(layout: Layout, variables: list[Any], i: NDArray[Any], j: 
             f"the label {fractions[0]!r} looks like a weight; add a header that names source, target and weight",
         )
     else:
-        doubtful = layout.weight is None and len(i) > 1 and not any(map(table.is_number, names))
+        doubtful = layout.weight is None and len(i) > 1 and not any(map(is_number, names))
         doubtful = doubtful and not any((ends[1:] == first).any() for ends in (i, j) for first in (i[0], j[0]))
     if doubtful:
         header = "source,target" if layout.weight is None else "source,target,weight"
@@ -140,4 +141,4 @@ def _check_first_line(layout: Layout, variables: list[Any], i: NDArray[Any], j: 
 
 
 def _is_fraction(label: str) -> bool:
-    return "." in label and table.is_number(label)
+    return "." in label and is_number(label)

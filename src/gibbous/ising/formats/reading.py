@@ -8,8 +8,9 @@ from gibbous.errors import InputError
 from gibbous.ising import checks
 from gibbous.ising.formats import bqm, edges, triplets, uai
 from gibbous.ising.formats.recognise import recognise
-from gibbous.ising.formats.text import LineError, line_at
+from gibbous.ising.formats.text import line_at
 from gibbous.ising.model import Model, Objective, Vartype
+from gibbous.tables import LineError
 
 FORMATS = ("maxcut", "biqmac", "qbsolv", "coo", "dimod", "uai", "edges")
 QUBO_VALUE = Objective("QUBO value")

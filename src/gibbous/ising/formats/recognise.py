@@ -5,7 +5,8 @@ from itertools import islice
 
 from gibbous.ising.formats import columns, table, triplets, uai
 from gibbous.ising.formats.settings import Settings
-from gibbous.ising.formats.text import C_COMMENT, COMMENT, HEAD_LINES, Line, LineError, head, lines, shown
+from gibbous.ising.formats.text import C_COMMENT, COMMENT, HEAD_LINES, Line, head, lines
+from gibbous.tables import LineError, is_number, shown
 
 BY_SUFFIX = {".sparse": "biqmac", ".qubo": "qbsolv", ".coo": "coo", ".uai": "uai", ".json": "dimod", ".bqm": "dimod"}
 _EDGE_SUFFIXES = {".csv", ".tsv", ".edges", ".edgelist"}
@@ -41,11 +42,11 @@ def recognise(text: str, suffix: str, vartype_given: bool) -> str | None:
 def _is_counted(body: list[Line], suffix: str) -> bool:
     """Whether the first line is two counts, perhaps with a stray word, above rows with a weight."""
     header, *rows = body
-    if any(map(table.is_number, header.words[2:])):
+    if any(map(is_number, header.words[2:])):
         return False
     if not rows:
         return suffix not in _EDGE_SUFFIXES
-    weighted = len(rows[0].words) > 2 and table.is_number(rows[0].words[2])
+    weighted = len(rows[0].words) > 2 and is_number(rows[0].words[2])
     return weighted and (suffix not in _EDGE_SUFFIXES or max(rows[0].counts[:2], default=0) <= header.counts[0])
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import InputError
-from gibbous.ising.formats.text import LineError, line_at, shown
+from gibbous.ising.formats.text import line_at
 from gibbous.ising.model import MAX_WEIGHT, Model, Objective, Vartype
+from gibbous.tables import LineError, shown
 
 # dimod finds its vartype anywhere in a comment. The other settings each fill one.
 _SETTING = re.compile(

@@ -13,8 +13,6 @@ from gibbous.ising.formats.text import Line
 from gibbous.ising.model import MAX_WEIGHT
 from gibbous.tables import SEPARATORS, Cells, LineError, cells_of, is_number, shown
 
-__all__ = ["SEPARATORS", "Column", "Rows", "batches", "cells_of", "is_number", "is_title", "separator_of"]
-
 if TYPE_CHECKING:
     import polars as pl
 

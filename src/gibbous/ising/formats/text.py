@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from gibbous.errors import InputError
 from gibbous.ising.model import check_size
-from gibbous.tables import LineError as LineError
-from gibbous.tables import shown as shown
+from gibbous.tables import LineError
 
 HEAD_LINES = 50
 # These patterns serve both Python's and Polars' regular expressions.

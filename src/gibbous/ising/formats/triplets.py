@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from gibbous.errors import InputError
 from gibbous.ising.formats import labels, table
 from gibbous.ising.formats.settings import Settings
-from gibbous.ising.formats.text import C_COMMENT, COMMENT, WHOLE, Line, LineError, check_header, head, last_line, shown
+from gibbous.ising.formats.text import C_COMMENT, COMMENT, WHOLE, Line, check_header, head, last_line
 from gibbous.ising.model import Model, Objective, Vartype
+from gibbous.tables import LineError, shown
 
 # Indices pass through float64, which holds every whole number up to this one.
 MAX_COO_LABEL = 2**53 - 1

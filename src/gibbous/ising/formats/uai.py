@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.ising.formats import table
-from gibbous.ising.formats.text import C_COMMENT, Line, LineError, check_header, head, last_line, shown
+from gibbous.ising.formats.text import C_COMMENT, Line, check_header, head, last_line
 from gibbous.ising.model import Model, Objective
+from gibbous.tables import LineError, is_number, shown
 
 LOG_WEIGHT = Objective("log weight", -1.0)
 # Row k turns a pair's four energies, last variable fastest, into its constant, two fields and coupling.
@@ -58,7 +59,7 @@ def type_line(top: list[Line]) -> Line | None:
 
 
 def _all_numbers(words: list[str]) -> bool:
-    return all(map(table.is_number, words[:3]))
+    return all(map(is_number, words[:3]))
 
 
 def read_uai(text: str) -> Model:
