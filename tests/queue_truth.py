@@ -65,14 +65,17 @@ class Trace:
         return self[np.random.default_rng([seed, 1]).random(len(self.start)) < share]
 
 
-def simulate(means, load, *, cores=1, kind="open", users=20, cv=None, fcfs=False, n=20_000, seed=0, rate=None):
+def simulate(
+    means, load, *, cores=1, kind="open", users=20, cv=None, fcfs=False, n=20_000, seed=0, rate=None, whole=False
+):
     """A stretch cut from a longer run, at about `load` per core; a closed population saturates where that is over 1.
 
     `kind` is "open", "shared" or "per class", with equal rates for the classes. Demands are exponential, or lognormal
     with the given `cv`. `rate` maps uniform times in (0, 1) to the times of open arrivals, for a load that varies.
+    A `whole` run starts and ends with an empty station.
     """
     rng, means = np.random.default_rng(seed), np.asarray(means, float)
-    classes, margin = len(means), n // 10
+    classes, margin = len(means), 0 if whole else n // 10
     total, throughput = n + 2 * margin, load * cores / means.mean()
     sigma = np.sqrt(np.log1p((cv or 0) ** 2))
     unit = rng.exponential(size=total) if cv is None else rng.lognormal(-(sigma**2) / 2, sigma, total)

@@ -282,3 +282,67 @@ def test_bad_options_are_named(options):
 def test_bad_arrays_are_refused(arrays):
     with pytest.raises(InputError):
         queueing.Log.from_arrays(*arrays)
+
+
+@pytest.mark.parametrize("scale", [1, 0.05])
+def test_twice_the_cores_shows_through_coarse_stamps(scale):
+    """With many requests a second, only the order of the rows shows who met whom."""
+    trace = simulate(MEANS * scale, 0.6, cv=0.5)
+    with pytest.raises(ModelMismatch, match="fewer cores"):
+        estimate(trace.log(1.0), 2)
+    by_duration = trace[np.lexsort((trace.end - trace.start, np.floor(trace.start)))]
+    for each in (trace, by_duration):
+        assert_right(estimate(each.log(1.0), 1, seed=1), MEANS * scale)
+
+
+@pytest.mark.parametrize(("share", "stamp_s"), [(1.0, 1.0), (0.25, 0.0)])
+@pytest.mark.parametrize(("cores", "message"), [(2, "more cores"), (8, "fewer cores")])
+def test_cores_that_are_off_twofold_are_refused_without_a_replay(share, stamp_s, cores, message):
+    log = simulate(4 * MEANS, 0.65, cores=4, cv=0.5, n=40_000).sample(share, 1).log(stamp_s)
+    with pytest.raises(ModelMismatch, match=message):
+        estimate(log, cores, sampled=share)
+
+
+def test_a_closed_population_with_no_ids_is_asked_for_its_users():
+    log = simulate(MEANS, 1.0, kind="shared", users=10).log(1.0)
+    with pytest.raises(ModelMismatch, match="--users"):
+        estimate(log, 1)
+    assert_right(estimate(log, 1, users=10, seed=1))
+
+
+def test_a_sample_that_was_not_declared_is_refused():
+    log = simulate(MEANS, 0.6, cv=0.5).sample(0.5, 1).log()
+    with pytest.raises(ModelMismatch, match="--sampled"):
+        estimate(log, 1)
+    assert_right(estimate(log, 1, sampled=0.5, seed=1))
+
+
+def test_demands_that_drift_slowly_are_no_sample():
+    trace = joined(simulate(MEANS * 0.8, 0.5, cv=0.5, seed=1), simulate(MEANS * 1.2, 0.5, cv=0.5, seed=2), 0)
+    assert estimate(trace.log(), 1).demands_s.value == pytest.approx(MEANS, rel=0.02)
+
+
+@pytest.mark.parametrize(("load", "cv"), [(1.5, None), (1.1, 2.0)])
+def test_an_overload_is_answered_once_it_has_drained(load, cv):
+    assert_right(estimate(simulate(MEANS, load, cv=cv, whole=True).log(), 1))
+
+
+@pytest.mark.parametrize("drained", [0.4, 0.7])
+def test_an_overload_that_is_cut_while_it_drains_is_refused(drained):
+    trace = simulate(MEANS, 1.5, whole=True)
+    cut = trace[trace.end < trace.start.max() + drained * (trace.end.max() - trace.start.max())]
+    with pytest.raises(ModelMismatch, match="before the backlog had drained"):
+        estimate(cut.log(), 1)
+
+
+def on_one_clock(trace):
+    start, end = np.floor(trace.start * 1e3), np.floor(trace.end * 1e3)
+    return replace(Log.from_arrays(trace.group, start / 1e3, (end - start) / 1e3), one_clock=True)
+
+
+@pytest.mark.parametrize("load", [0.9, 1.5])
+def test_demands_near_a_tick_are_split_under_sharing_but_not_in_a_queue_for_several_cores(load):
+    means, options = [4e-4, 1e-3], {"cores": 4, "kind": "shared", "users": 40, "cv": 0.5}
+    assert_right(estimate(on_one_clock(simulate(means, load, **options)), 4), means)
+    with pytest.raises(ModelMismatch, match="too coarse to split"):
+        estimate(on_one_clock(simulate(means, load, fcfs=True, **options)), 4)

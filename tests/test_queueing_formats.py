@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import os
 import subprocess
 import sys
+import threading
 from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
@@ -281,3 +283,12 @@ def test_every_public_log_is_answered_or_refused(public, more):
         result = run(path, "--json", *more)
         answer = json.loads(result.stdout)
         assert answer["message"] if result.exit_code in (2, 3) else 0 < answer["utilization"]["value"] <= 1
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_pipe_loses_no_rows(tmp_path, pack):
+    rows = "class,start_s,duration_s\n" + "".join(f"a,{k},0.5\n" for k in range(20_000))
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_bytes, args=[pack(rows.encode())], daemon=True).start()
+    assert queueing.read(pipe).arrival_s.tolist() == list(range(20_000))

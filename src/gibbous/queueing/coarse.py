@@ -1,4 +1,4 @@
-"""Checks on the model that need neither fine stamps nor a complete log. They catch gross faults only."""
+"""Checks on the model that need neither fine stamps nor a complete log."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from gibbous.errors import ModelMismatch
-from gibbous.queueing.log import Floats, Mask
+from gibbous.queueing.log import Floats, Log, Mask
 from gibbous.queueing.measured import Measured
+from gibbous.queueing.neighbours import SURE, block_sums, class_means, log_sizes
 from gibbous.queueing.product_form import queue_lengths
 from gibbous.queueing.steady import Steady
 from gibbous.queueing.timeline import Timeline
+from gibbous.queueing.twin import Twin
 from gibbous.stats.block_replicates import MOST_BLOCKS, Replicates
 from gibbous.stats.count_levels import dispersion
 
-_SURE = 4.0
-"""Standard errors by which a check must fail."""
 _MATTERS = 0.04
 _FEWEST, _MOST = 500, 500_000
 _QUEUED = (
@@ -31,6 +31,19 @@ def in_order(timeline: Timeline, cores: int, slack_s: float) -> bool:
     freed = timeline.end[timeline.order[np.maximum(turn, 0)]]
     waited = int(((turn >= 0) & (freed > timeline.start + 3 * slack_s)).sum())
     return waited >= 100 * cores and int(timeline.out_of_turn(cores, slack_s).sum()) <= 0.002 * waited / cores
+
+
+def queued(timeline: Timeline, cores: int) -> bool:
+    """Whether a log on one coarse clock keeps its order, with long waits or with short requests stretched most."""
+    timeline, slack_s = timeline[:_MOST], timeline.blur_s / 2
+    if in_order(timeline, cores, slack_s):
+        return True
+    short = class_means(timeline.stay, timeline.group) < 0.99 * timeline.stay.mean()
+    if min(short.sum(), (~short).sum()) < _FEWEST or timeline.out_of_turn(cores, slack_s).any():
+        return False
+    sums = np.stack([block_sums(timeline.demands(cores, "ps"), timeline.stay, weight=w) for w in (short, ~short)], 1)
+    served = Replicates.of(lambda total: np.diff(total[:, 1] / np.maximum(total[:, 2], 1e-300))[0], sums)
+    return _outside(served, -np.inf, 0.0) > 0
 
 
 def check_requests(timeline: Timeline, discipline: str | None) -> None:
@@ -89,8 +102,12 @@ class Fitted:
         timeline = self.steady.timeline[np.flatnonzero(self.steady.used)[:_MOST]]
         return timeline, timeline.stay / np.maximum(timeline.means(timeline.stay), 1e-300)[timeline.group]
 
-    def check_arrivals(self, tick_s: float) -> None:
-        """Refuse open arrivals that are so far from Poisson's that the demands would be off."""
+    def check_arrivals(self, tick_s: float) -> bool:
+        """Refuse open arrivals that are so far from Poisson's that the demands would be off.
+
+        The answer is whether they are plainly more regular all the same.
+        """
+        regular = False
         block, per_block = self.steady.block_s, self.steady.used.sum() / self.steady.kept.sum()
         for requests in (10, 100) * self._open:
             width = min(requests * block / per_block, block)
@@ -110,26 +127,42 @@ class Fitted:
                     "or a --window with a steady load; a complete log with fine stamps needs neither",
                     dispersion=index,
                 )
+            regular |= plain and index < 1
+        return regular
 
     def check_cores(self) -> None:
         """Refuse a count under which requests would slow each other far more, or far less, than they do."""
-        if self.steady.used.sum() < _FEWEST:
+        if self.steady.used.sum() >= _FEWEST:
+            self._refuse(self._covariance_excess() or self._elasticity_excess())
+
+    def check_twin(self, log: Log, regular: bool) -> None:
+        """The same more closely, against a simulation of the fit."""
+        if self.steady.used.sum() >= _FEWEST:
+            twin = Twin(log, self.steady, self._requests[0], self.measured, self.cores, regular)
+            self._refuse(twin.excess(self.logged))
+
+    def _refuse(self, excess: int) -> None:
+        if not excess:
             return
-        if excess := self._covariance_excess() or self._elasticity_excess():
-            raise ModelMismatch(
-                f"the log contradicts {self.cores:,} core{'s' * (self.cores != 1)} and "
-                f"{'open arrivals' if self._open else 'these users'}: requests slow each other far "
-                f"{'more' if excess > 0 else 'less'} than they would. The server may have "
-                f"{'fewer' if excess > 0 else 'more'} cores; check --cores, --users and --sampled"
-            )
+        if excess > 0:
+            causes = "fewer cores (--cores), the log may hold a smaller share of the requests (--sampled), or they may "
+            causes += "come in bursts" if self._open else "have more users (--users)"
+        else:
+            causes = "more cores (--cores), the durations may hold a network delay (--delay), or "
+            causes += "a fixed number of users may have sent them (--users)" if self._open else "--users may be wrong"
+        raise ModelMismatch(
+            f"the log contradicts {self.cores:,} core{'s' * (self.cores != 1)} and "
+            f"{'open arrivals' if self._open else 'these users'}: requests slow each other far "
+            f"{'more' if excess > 0 else 'less'} than they would. The server may have {causes}. "
+            "A complete log with fine stamps would show which"
+        )
 
     def _covariance_excess(self) -> int:
         """Neighbours' log durations covary by no more than the variance of the log slowdown, and by no less than what
         is left of that after decaying at its first rate for the time between them."""
         (timeline, relative), chances = self._requests, self._chances
-        logs = np.log(relative + 0.05)
-        logs -= timeline.means(logs)[timeline.group]
-        seen = Replicates.of(lambda total: total[1] / total[0], _blocks(logs[1:] * logs[:-1]))
+        logs = log_sizes(relative, timeline.group)
+        seen = Replicates.of(lambda total: total[1] / total[0], block_sums(logs[1:] * logs[:-1]))
         n, stay = np.arange(len(chances)), timeline.stay
         slowdown = np.log(np.maximum((n + 1) / self.cores, 1))
         variance = max(float(chances @ (slowdown - chances @ slowdown) ** 2), 1e-300)
@@ -208,14 +241,8 @@ class Fitted:
         return kept, high - low - 1.0, totals[high] - totals[low] - stay[kept]
 
 
-def _blocks(*columns: Floats, weight: Mask | None = None) -> Floats:
-    """The count and each column's sum, in blocks of consecutive rows."""
-    rows = np.stack([np.ones(len(columns[0])), *columns]) * (1 if weight is None else weight)
-    return np.add.reduceat(rows, np.arange(MOST_BLOCKS) * rows.shape[1] // MOST_BLOCKS, axis=1).T
-
-
-def _moments(x: Floats, y: Floats, weight: Mask | None = None) -> Floats:
-    return _blocks(x, y, x * x, x * y, weight=weight)
+def _moments(x: Floats, y: Floats, weight: Mask | int = 1) -> Floats:
+    return block_sums(x, y, x * x, x * y, weight=weight)
 
 
 def _slope(total: Floats) -> float:
@@ -226,4 +253,4 @@ def _slope(total: Floats) -> float:
 
 def _outside(seen: Replicates, low: float, high: float) -> int:
     """1 if a figure is surely above a range, −1 if it is surely below, and else 0."""
-    return int(seen.value - _SURE * seen.stderr > high) - int(seen.value + _SURE * seen.stderr < low)
+    return int(seen.value - SURE * seen.stderr > high) - int(seen.value + SURE * seen.stderr < low)

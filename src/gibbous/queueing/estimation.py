@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gibbous.errors import ModelMismatch, Refused
-from gibbous.queueing import checks, coarse, gibbs, reporting
+from gibbous.queueing import checks, coarse, completeness, gibbs, reporting
 from gibbous.queueing.accounting import account, rounding_shift
 from gibbous.queueing.fit import Fit
 from gibbous.queueing.log import UNREACHED, Floats, Log
@@ -134,6 +134,8 @@ class _Task:
         if station and method != "gibbs":
             limit = _SLIGHT if method == "auto" and station.model.discipline == "ps" else _BEARABLE
             if measured := self._accounted(timeline, spans, station, limit):
+                if method == "auto":
+                    completeness.check(measured, station.model)
                 reason = "the log is complete, and its stamps are fine enough to replay"
                 return measured, station, "accounting", reason if method == "auto" else "as asked"
         if method == "accounting" or (self.discipline == "fcfs" and not station):
@@ -170,7 +172,14 @@ class _Task:
         """Where both ends of each request read one clock, sharing can be replayed however coarse its ticks are."""
         if not (self.log.one_clock and self.cores) or self.discipline == "fcfs":
             return None
-        queued = not self.discipline and coarse.in_order(timeline, self.cores, timeline.blur_s / 2)
+        queued = not self.discipline and coarse.queued(timeline, self.cores)
+        # Which of several cores took a request is lost among those that share a stamp.
+        if queued and self.cores > 1 and len(self.log.classes) > 1:
+            raise ModelMismatch(
+                f"the log shows {Model(self.cores, 'fcfs')}, and steps of {timeline.blur_s:g} s are too coarse to "
+                "split its work between classes; log finer times, or put all requests in one class with --group",
+                discipline="fcfs",
+            )
         return Station(Model(self.cores, "fcfs" if queued else "ps"), (self.cores, self.cores))
 
     def _sampled(self, timeline: Timeline, station: Station | None, scale: Floats) -> tuple[Measured, Station]:
@@ -191,11 +200,13 @@ class _Task:
         if station.model.discipline == "fcfs":
             raise ModelMismatch(f"the log shows {station.model}, and its stamps are too coarse for that")
         fitted = coarse.Fitted(steady, measured, station.model.cores, 1 / float(scale.mean()))
-        fitted.check_arrivals(self.log.stamp_resolution_s)
+        regular = fitted.check_arrivals(self.log.stamp_resolution_s)
         if self.cores and not replayed:
             fitted.check_cores()
         if not self.discipline and not replayed:
             fitted.check_sharing()
+        if (self.cores or replayed) and self.chain.normalizer == "exact":
+            fitted.check_twin(self.log, regular)
         if (doubt := fitted.doubt()) > _SLIGHT / 2:
             note = "durations rise less with the rate than open arrivals would make them, so the intervals are widened"
             measured = _shifted(measured, np.full(len(self.log.classes), doubt))

@@ -1,6 +1,7 @@
 """A log file, gzipped or not, a piece at a time so that memory stays small."""
 
 import gzip
+import io
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,7 +15,7 @@ from gibbous.tables import Cells, LineError
 
 PIECE_BYTES = 1 << 23
 _HEAD_BYTES = 1 << 17
-_BOM = b"\xef\xbb\xbf"
+_BOM, _GZIP = b"\xef\xbb\xbf", b"\x1f\x8b"
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,17 @@ class Source:
     window_s: tuple[float, float] | None = None
 
     def open(self) -> IO[bytes]:
+        if not self.path.is_file():
+            return io.BytesIO(self._piped)
         with self.path.open("rb") as file:
-            packed = file.read(2) == b"\x1f\x8b"
+            packed = file.read(2) == _GZIP
         return cast(IO[bytes], gzip.open(self.path) if packed else self.path.open("rb"))
+
+    @cached_property
+    def _piped(self) -> bytes:
+        """A pipe can be read only once."""
+        data = self.path.read_bytes()
+        return gzip.decompress(data) if data.startswith(_GZIP) else data
 
     def note(self, text: str) -> None:
         if text not in self.notes:
