@@ -346,3 +346,25 @@ def test_demands_near_a_tick_are_split_under_sharing_but_not_in_a_queue_for_seve
     assert_right(estimate(on_one_clock(simulate(means, load, **options)), 4), means)
     with pytest.raises(ModelMismatch, match="too coarse to split"):
         estimate(on_one_clock(simulate(means, load, fcfs=True, **options)), 4)
+
+
+def test_an_overload_that_is_cut_as_it_grows_is_refused():
+    trace = simulate(MEANS, 1.15, cv=2.0, whole=True)
+    with pytest.raises(NotConverged, match="still overloaded"):
+        estimate(trace[trace.end < trace.start.max()].log(), 1)
+    queue = simulate(MEANS, 1.07, fcfs=True, whole=True)
+    assert_right(estimate(queue[queue.end < queue.start.max()].log(), 1))
+
+
+def test_a_window_from_before_an_overload_is_answered():
+    healthy, overload = simulate(MEANS, 0.6), simulate(MEANS, 1.6, whole=True, seed=1)
+    log = joined(healthy, overload[overload.end < overload.start.max()], 0).log()
+    with pytest.raises(NotConverged, match="--window"):
+        estimate(log, 1)
+    assert_right(estimate(log, 1, window_s=(0, healthy.start.max())))
+
+
+@pytest.mark.parametrize("kind", ["shared", "per class"])
+def test_thousands_of_users_pass_the_checks_on_coarse_stamps(kind):
+    trace = simulate(MEANS, 0.7, kind=kind, users=6000, n=60_000)
+    assert_right(estimate(trace.log(1.0), 1, users=trace.users, seed=1))

@@ -197,7 +197,8 @@ def test_the_main_level_is_all_of_a_steady_series_and_the_plateau_of_a_ramp():
 def test_the_forward_run_serves_each_demand_and_keeps_its_pauses(users):
     rng, senders = np.random.default_rng(1), users or 1
     choices, pause_s = np.tile([0, 3], (senders, 1)), np.full(senders, 0.25 * senders)
-    start, end, places = sharing.serve(DEMANDS, choices, pause_s, bool(users), 2, rng.random(500), np.ones(500))
+    first_s, picks = rng.random(senders), rng.random(500)
+    start, end, places = sharing.serve(DEMANDS, choices, first_s, pause_s, bool(users), 2, picks, np.ones(500))
     assert queueing.request_demands(queueing.Log.from_arrays(places, start, end - start), 2) == pytest.approx(
         DEMANDS[places]
     )

@@ -23,7 +23,8 @@ def trusted_spans(timeline: Timeline, window: Span, *, least: float = 0.0) -> li
     """
     spans = []
     for run in timeline.runs:
-        low, high = _trimmed(timeline.start[run], timeline.end[run], least, 2 * (run.stop - run.start) > len(timeline))
+        main = 2 * (run.stop - run.start) > len(timeline)
+        low, high = _trimmed(timeline.start[run], timeline.end[run], least, main, window[1])
         if max(low, window[0]) < min(high, window[1]):
             spans.append((max(low, window[0]), min(high, window[1])))
     return spans
@@ -51,7 +52,7 @@ def cut(spans: list[Span], tick_s: float = 0.0, phase_s: float = 0.0) -> tuple[F
     return np.concatenate([np.zeros(0), *edges]) * (tick_s or 1.0) + phase_s, inside
 
 
-def _trimmed(start: Floats, end: Floats, least: float, main: bool) -> Span:
+def _trimmed(start: Floats, end: Floats, least: float, main: bool, until: float) -> Span:
     stride = 1 + len(start) // 50_000
     # A log may have been cut by arrival or by departure, so it is known to be running only between these two.
     durations, first, last = end[::stride] - start[::stride], float(end.min()), float(start[-1])
@@ -59,14 +60,17 @@ def _trimmed(start: Floats, end: Floats, least: float, main: bool) -> Span:
     if length <= 0 or not durations.any():
         return whole
     # Where the queue grew, the last to leave show how long the missing ones took.
-    durations = max(durations, durations[np.argsort(end[::stride], kind="stable")[-len(durations) // 5 :]], key=np.mean)
+    late = durations[np.argsort(end[::stride], kind="stable")[-len(durations) // 5 :]]
+    drained = whole[1] - last > max(durations.mean(), late.mean()) / 2
+    if main and len(start) > 1000 and not drained and until > last - 4 * late.mean():
+        _check_growth(durations[: len(late)], late, length)
+    durations = max(durations, late, key=np.mean)
     for margin in _MARGINS * length:
         # The share of all time spent at the station that may be missing, further than the margin from an end.
         missing = (np.maximum(durations - margin, 0) ** 2).sum() / (2 * durations.sum() * length)
         if missing <= 0.3 / np.sqrt(len(start)):
             break
     margin = max(margin, min(durations.max(), least * length))
-    drained = whole[1] - last > durations.mean() / 2
     if main and len(start) > 100 and missing > _TOO_MUCH and np.quantile(durations, 0.75) > length / 20 and not drained:
         raise NotConverged(
             f"the log runs for {length:.3g} s and a request takes {durations.mean():.3g} s, so many that were under "
@@ -75,3 +79,13 @@ def _trimmed(start: Floats, end: Floats, least: float, main: bool) -> Span:
         )
     low, high = first + margin, last - 2 * margin
     return (low, high) if margin and 2 * np.ptp(np.searchsorted(start, (low, high))) > len(start) else whole
+
+
+def _check_growth(early: Floats, late: Floats, length: float) -> None:
+    """Refuse durations that grew without end. Where they are all alike, as in a queue, the long ones are not lost."""
+    if late.mean() > 3 * early.mean() and late @ late > 0.06 * length * late.sum() and late.std() > late.mean() / 2:
+        raise NotConverged(
+            f"durations grew to {late.mean():.3g} s and the log stops with the server still overloaded, so its longest "
+            "requests are missing; record until the server is idle, or give a --window from before the overload",
+            duration_s=length,
+        )

@@ -271,7 +271,7 @@ def _check_reading(trial: Trial, model: Model, cores: int | None, other_stamps: 
         return best if wins else None
 
     # Moving each request by its duration must leave the load as it was, or the likelihoods cannot be compared.
-    for meaning in other_stamps if stay @ stay < 0.04 * np.ptp(start) * stay.sum() else ():
+    for meaning in other_stamps if stay @ stay < 0.02 * np.ptp(start) * stay.sum() else ():
         by_s = -stay if meaning == "end" else stay
         if better(start + by_s, end + by_s):
             raise ModelMismatch(

@@ -119,6 +119,8 @@ class Twin:
         shape = (real.stay + step / 4 + 1e-12) ** power
         work = shape / class_means(shape, real.group) * class_means(real.stay, real.group) * served[real.group]
         users, think_s = measured.population.users, measured.population.think_s(measured.queues, measured.throughput)
+        # With so many users the arrivals are as good as open. In a sample, noise can leave no time to think.
+        users, think_s = None if np.sum(users if users is not None else 0) > _TRIAL else users, np.maximum(think_s, 0)
         if isinstance(users, np.ndarray):
             own = np.repeat(np.arange(len(users)), users * np.isin(np.arange(len(users)), real.group))
             choices, pause_s = np.searchsorted(real.group, np.stack([own, own + 1], axis=1)), think_s[own]
@@ -128,7 +130,9 @@ class Twin:
         # The stream is fixed, so that a log is refused or answered whatever the seed.
         rng = seeds.generator(0, "twin")
         picks, pauses = rng.random(size), np.ones(size) if constant_think else rng.exponential(size=size)
-        start, end, places = sharing.serve(work, choices, pause_s, users is not None, self.cores, picks, pauses)
+        first_s = pause_s * (rng.random(len(pause_s)) if constant_think else rng.exponential(size=len(pause_s)))
+        closed = users is not None
+        start, end, places = sharing.serve(work, choices, first_s, pause_s, closed, self.cores, picks, pauses)
         if step:
             end = start + np.rint((end - start) / step) * step
         warm = slice(size // 10, -size // 50)

@@ -10,16 +10,23 @@ from gibbous.runs.kernels.jit import kernel
 
 @kernel
 def serve(
-    demands: Floats, choices: Indices, pause_s: Floats, closed: bool, cores: int, picks: Floats, pauses: Floats
+    demands: Floats,
+    choices: Indices,
+    first_s: Floats,
+    pause_s: Floats,
+    closed: bool,
+    cores: int,
+    picks: Floats,
+    pauses: Floats,
 ) -> tuple[Floats, Floats, Indices]:
     """The start, the end and the place in `demands` of one request for each of `picks`, which lie in [0, 1).
 
-    A sender picks between the two places in its row of `choices`. It then waits for its `pause_s` times one of
-    `pauses`: from the request's end if the population is `closed`, and otherwise from its start.
+    A sender begins at its `first_s`, and picks between the two places in its row of `choices`. It then waits for its
+    `pause_s` times one of `pauses`: from the request's end if the population is `closed`, and otherwise from its start.
     """
     size = len(picks)
     start, end, place, sender = np.zeros(size), np.zeros(size), np.zeros(size, np.intp), np.zeros(size, np.intp)
-    coming = [(pause_s[k] * picks[-1 - k % size], k) for k in range(len(pause_s))]
+    coming = [(first_s[k], k) for k in range(len(first_s))]
     heapq.heapify(coming)
     inside = [(np.inf, 0)]
     now, served, count = 0.0, 0.0, 0
