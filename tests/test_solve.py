@@ -64,7 +64,7 @@ def test_small_weights_beside_huge_ones_are_not_rounded_away():
     # Two pinned spins pull every other one with 10⁹ each way.
     i, j = np.concatenate((glass.i, np.tile(np.arange(36), 2))), np.concatenate((glass.j, np.repeat([36, 37], 36)))
     model = Model.from_edges(38, i, j, np.append(glass.J, np.full(72, 1e9)), [0] * 36 + [1e12, -1e12])
-    state = ising.solve(model, max_sweeps=20_000, seed=1).best()[0]
+    state = ising.solve(model, max_sweeps=4000, chains=64, seed=1).best()[0]
     assert glass.energy(state[:36]) == pytest.approx(ising.exact(glass, 1.0).ground_energy())
 
 

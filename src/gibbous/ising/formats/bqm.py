@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from gibbous.errors import InputError
+from gibbous.extras import need
 from gibbous.ising.formats import labels
 from gibbous.ising.formats.settings import Settings
 from gibbous.ising.formats.text import last_line
@@ -84,10 +85,7 @@ def _check_lengths(saved: Serialised, count: str, *arrays: str) -> None:
 
 def read_binary(data: bytes) -> Model:
     """Read what `BinaryQuadraticModel.to_file` wrote."""
-    try:
-        import dimod
-    except ImportError:
-        raise InputError('a .bqm file needs dimod; run pip install ".[dimod]" in your clone of gibbous') from None
+    dimod = need("dimod", "dimod")
     try:
         bqm = dimod.BinaryQuadraticModel.from_file(data)
     except Exception as error:  # dimod raises whatever its parsing happens to meet.
