@@ -16,6 +16,7 @@ from gibbous.errors import (
 
 if TYPE_CHECKING:
     from gibbous import events, ising, queueing
+    from gibbous.saved import load, resume
     from gibbous.stats import Estimate
 
 __all__ = [
@@ -30,7 +31,9 @@ __all__ = [
     "TooLarge",
     "events",
     "ising",
+    "load",
     "queueing",
+    "resume",
 ]
 
 
@@ -38,6 +41,8 @@ def __getattr__(name: str) -> Any:
     """Load the numerical parts on first use, which keeps `gibbous --help` quick."""
     if name in ("events", "ising", "queueing"):
         return import_module(f"gibbous.{name}")
+    if name in ("load", "resume"):
+        return getattr(import_module("gibbous.saved"), name)
     if name == "Estimate":
         return import_module("gibbous.stats").Estimate
     raise AttributeError(f"module 'gibbous' has no attribute {name!r}")

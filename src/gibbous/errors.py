@@ -1,6 +1,6 @@
 """The two ways in which gibbous declines: bad input, and a question that the data cannot answer."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class InputError(ValueError):
@@ -41,3 +41,19 @@ class TooLarge(Refused):
 
 class ModelMismatch(Refused):
     """The data contradict the model that the answer would rest on."""
+
+
+class Refusal(NamedTuple):
+    """A refusal as a value that can be saved. `kind` names its class."""
+
+    kind: str
+    message: str
+    figures: dict[str, Any]
+
+    @classmethod
+    def of(cls, error: Refused) -> "Refusal":
+        return cls(type(error).__name__, str(error), error.figures)
+
+    def error(self) -> Refused:
+        kinds = {kind.__name__: kind for kind in Refused.__subclasses__()}
+        return kinds.get(self.kind, Refused)(self.message, **self.figures)

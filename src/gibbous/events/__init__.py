@@ -1,5 +1,6 @@
 """Discrete-event simulation in which every event is a transaction, any run can be saved, and each event has a cause."""
 
+from gibbous.events import stored  # noqa: F401
 from gibbous.events.compiling import compiled
 from gibbous.events.event import Causes, Diverged, Event, EventFailed, LimitReached
 from gibbous.events.job import Job, Limits

@@ -6,7 +6,7 @@ from typing import Any
 
 from gibbous.errors import InputError
 from gibbous.events import values
-from gibbous.runs import seeds
+from gibbous.runs import records, seeds
 from gibbous.runs.arguments import instance, whole
 
 
@@ -42,9 +42,27 @@ class Job:
     def __hash__(self) -> int:
         return hash(tuple(self.identity.values()))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Job, (self.name, self.seed, self.shots, self.params)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A parameter of the user's own class is kept as its repr, so that a saved result opens without their code."""
+        return {**vars(self), "params": {name: _portable(value) for name, value in self.params.items()}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Job.__init__(self, **state)
+
     def key(self, shot: int) -> int:
         """The key of all random numbers in one shot. It depends on the seed, and on nothing else in the job."""
         return seeds.key(self.seed or 0, "events", shot)
+
+
+def _portable(value: Any) -> Any:
+    try:
+        records.pack(value)
+    except InputError:
+        return repr(value)
+    return value
 
 
 @dataclass(frozen=True)

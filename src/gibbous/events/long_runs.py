@@ -14,6 +14,7 @@ from gibbous.events.precision import Precision, Wanted
 from gibbous.events.program import Params, Program, Reading
 from gibbous.events.replications import UnknownMeasure
 from gibbous.runs import clock, numbered
+from gibbous.runs.archive import Saveable
 from gibbous.runs.arguments import instance, positive, whole
 from gibbous.runs.budget import Listener, Progress
 from gibbous.stats import Estimate, steady_state
@@ -22,7 +23,7 @@ WINDOWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
-class LongRun(Mapping[str, Estimate]):
+class LongRun(Mapping[str, Estimate], Saveable):
     """The steady-state mean of each measure, by name.
 
     Attributes:

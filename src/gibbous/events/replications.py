@@ -15,6 +15,7 @@ from gibbous.events.job import Job
 from gibbous.events.precision import Precision, Wanted
 from gibbous.events.program import Params, Program, Reading
 from gibbous.runs import clock, numbered, seeds
+from gibbous.runs.archive import Saveable
 from gibbous.runs.arguments import instance, positive, whole
 from gibbous.runs.budget import Listener, Progress
 from gibbous.runs.workers import MAX_THREADS, available_cores
@@ -34,7 +35,7 @@ class Failure(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Replications(Mapping[str, Estimate]):
+class Replications(Mapping[str, Estimate], Saveable):
     """The mean of each measure, by name. It refuses while any shot has failed, or if there are under 30.
 
     Attributes:

@@ -1,5 +1,6 @@
 """Ising, QUBO and Boltzmann models: reading, sampling and what the samples can claim."""
 
+from gibbous.ising import stored  # noqa: F401
 from gibbous.ising.certificate import Certificate, Finding, certify
 from gibbous.ising.chip import clockless
 from gibbous.ising.elimination import Exact, exact

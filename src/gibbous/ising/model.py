@@ -1,5 +1,6 @@
 """The model: fields and couplings on labelled spins."""
 
+import dataclasses
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ from scipy import sparse
 
 from gibbous.errors import InputError
 from gibbous.ising import checks
+from gibbous.runs import records
 
 Vartype = Literal["spin", "binary"]
 
@@ -192,6 +194,23 @@ class Model:
         for array in (both.data, both.indices, both.indptr):
             checks.frozen(array)
         return both
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A SHA-256 of the labels in order and of every weight. It is the same in every release."""
+        return records.digest((self.variables, self.h + 0.0, self.i, self.j, self.J, self.offset + 0.0))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The kernels trust a model, so one that was stored is checked first."""
+        n = len(state["variables"])
+        arrays: dict[str, Any] = {name: checks.numbers(name, state[name]) for name in ("h", "J")}
+        arrays |= {name: _positions(name, state[name], n) for name in ("i", "j")}
+        if arrays["h"].shape != (n,) or not arrays["i"].shape == arrays["j"].shape == arrays["J"].shape:
+            raise InputError("the model's arrays do not fit each other")
+        Model.__init__(self, **state | {name: checks.frozen(array) for name, array in arrays.items()})
 
     @cached_property
     def _position(self) -> dict[Hashable, int]:

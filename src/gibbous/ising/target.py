@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +49,13 @@ class Target:
         self.energy_rounding = math.ulp(size + abs(model.offset)) + (0.0 if self._grid else summing)
         self._size, self._sum_error = size, self.energy_rounding
         self.energy_rounding += min(size, 1e-140)  # Smaller energies have no square in float64.
+        self._beta = beta
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"model": self.model, "clamp": self.clamp, "beta": self._beta}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Target.__init__(self, **state)
 
     @classmethod
     def for_search(cls, model: Model, clamp: Clamp | None = None) -> "Target":

@@ -1,5 +1,6 @@
 """Service demands from request logs."""
 
+from gibbous.queueing import stored  # noqa: F401
 from gibbous.queueing.accounting import request_demands
 from gibbous.queueing.estimation import estimate
 from gibbous.queueing.fit import Fit

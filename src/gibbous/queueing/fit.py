@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 from gibbous.errors import InputError
 from gibbous.queueing.log import Floats
 from gibbous.queueing.posterior import Conditional, Posterior
+from gibbous.runs.archive import Saveable
 from gibbous.stats import Estimate
 from gibbous.stats.block_replicates import Replicates
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Saveable):
     """What `estimate` found. Estimates by class are indexed by its name, as in `fit.demands_s["login"]`.
 
     Attributes:

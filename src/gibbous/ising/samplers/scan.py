@@ -17,6 +17,7 @@ from gibbous.ising.samplers.scouts import disperse
 from gibbous.ising.samplers.stage import Report, Stages
 from gibbous.ising.samplers.tempering import Tempering
 from gibbous.ising.target import Target
+from gibbous.runs.archive import Saveable
 from gibbous.runs.budget import Exhausted, Listener
 from gibbous.stats import Estimate
 
@@ -24,7 +25,7 @@ MAX_BETAS = 512
 
 
 @dataclass(frozen=True, repr=False)
-class Scan:
+class Scan(Saveable):
     """Estimates at each β, which also indexes them. They share one run, so their errors are correlated.
 
     The names mean what the methods of `SampleSet` do. `abs_magnetization` and `abs_susceptibility` are of |m|.
@@ -44,6 +45,7 @@ class Scan:
     seed: int
     sweeps: int
     round_trips: int
+    model: Model
 
     @property
     def curves(self) -> dict[str, Estimate]:
@@ -110,4 +112,5 @@ def scan(
         seed=run.seed,
         sweeps=run.budget.sweeps,
         round_trips=report.round_trips or 0,
+        model=model,
     )

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.errors import Refusal, Refused
 from gibbous.ising.samples import rows as bits
 from gibbous.ising.samples import scales
 from gibbous.ising.target import Floats, Target
@@ -41,6 +44,27 @@ class Evidence:
     claims: Callable[[], Claims]
     averages: Callable[[], Averages]
     agreement: Agreement | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Each answer is worked out now, so that a saved set says the same in every release."""
+        return {"claims": _outcome(self.claims), "averages": _outcome(self.averages), "agreement": self.agreement}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        answers = {name: partial(_answer, state[name]) for name in ("claims", "averages")}
+        vars(self).update(answers, agreement=state["agreement"])
+
+
+def _outcome(question: Callable[[], Any]) -> Any:
+    try:
+        return question()
+    except Refused as refusal:
+        return Refusal.of(refusal)
+
+
+def _answer(outcome: Any) -> Any:
+    if isinstance(outcome, Refusal):
+        raise outcome.error()
+    return outcome
 
 
 def judge_chains(

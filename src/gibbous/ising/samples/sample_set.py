@@ -1,7 +1,7 @@
 """The result of every sampler."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from gibbous.ising.samples import scales, thermodynamics
 from gibbous.ising.samples.claims import Claims, Evidence
 from gibbous.ising.samples.rows import Rows, Spins
 from gibbous.ising.target import Floats, Target
+from gibbous.runs.archive import Saveable
 from gibbous.stats import Agreement, Chains, Estimate, Provenance, Search
 from gibbous.stats.averages import Averages
 from gibbous.stats.unseen import Scale
@@ -35,7 +36,7 @@ class Distinct(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SampleSet:
+class SampleSet(Saveable):
     """States in order, with their provenance.
 
     Facts (`states`, `best`, …) are always answered. Claims about the distribution come with an interval, or raise
@@ -252,6 +253,17 @@ class SampleSet:
                 )
             values.append(result)
         return np.concatenate(values)
+
+    def __getstate__(self) -> dict[str, Any]:
+        public = {each.name: getattr(self, each.name) for each in fields(self) if not each.name.startswith("_")}
+        parts = {"target": self._target, "rows": self._rows, "energies": self.energies, "evidence": self._evidence}
+        return public | parts
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        target, rows, energies, evidence = map(state.pop, ("target", "rows", "energies", "evidence"))
+        if rows.dtype != np.uint32 or rows.shape != (len(energies), bits.pieces(target.model.n)):
+            raise InputError("the states do not fit the model")
+        SampleSet.__init__(self, target, rows, lambda: energies, lambda _: evidence, **state)
 
     def __repr__(self) -> str:
         return f"SampleSet({len(self):,} states of {self.model.n:,} spins from {self.provenance})"

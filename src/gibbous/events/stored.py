@@ -1,0 +1,9 @@
+"""The classes that saved replications and their checkpoints may hold."""
+
+from gibbous.events.job import Job
+from gibbous.events.long_runs import LongRun
+from gibbous.events.replications import Failure, Replications
+from gibbous.runs import records
+from gibbous.stats import Estimate
+
+records.allow(Replications, LongRun, Failure, Job, Estimate)

@@ -1,0 +1,174 @@
+"""Values as plain data: a table with a row for each composite value, and the arrays that it names.
+
+A row is a tag and its parts. A part is a number, text, bytes or None, or `[k]` for the earlier row k. Only the classes
+that were `allow`ed can be named, so reading runs no code that the data chooses.
+"""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.errors import InputError, Refusal
+
+Outside = Mapping[str, Any]
+"""Objects that are stored by name alone, since the reader has its own."""
+
+_PLAIN = {type(None), bool, float, bytes}
+_SEQUENCES: dict[str, Callable[[Any], Any]] = {"tuple": tuple, "list": list, "set": set, "frozenset": frozenset}
+_classes: dict[str, Any] = {}
+
+
+class Packed(NamedTuple):
+    """The last row holds the value itself."""
+
+    rows: list[list[Any]]
+    arrays: list[NDArray[Any]]
+
+
+def allow(*kinds: type) -> None:
+    """Let classes be stored. Their names and those of their attributes are then part of the file format.
+
+    A class gives its own attributes with `__getstate__` and `__setstate__`, as it would for pickle.
+    """
+    for kind in kinds:
+        if _classes.setdefault(kind.__name__, kind) is not kind:
+            raise TypeError(f"two stored classes are named {kind.__name__}")
+
+
+def pack(value: Any, outside: Outside | None = None, *, share: bool = True) -> Packed:
+    """Without `share`, an object that is met twice gets two rows, so that equal values give equal rows."""
+    packer = _Packer(outside or {}, share)
+    try:
+        packer.rows.append(["value", packer.part(value)])
+    except RecursionError:
+        raise InputError("a value is nested too deeply to be saved") from None
+    return Packed(packer.rows, packer.arrays)
+
+
+def digest(value: Any) -> str:
+    """A SHA-256 that is the same for equal values of the same types."""
+    rows, arrays = pack(value, share=False)
+    total = hashlib.sha256(msgspec.msgpack.encode(rows))
+    for array in arrays:
+        total.update(f"{array.dtype.str}{array.shape}".encode())
+        total.update(np.ravel(array).view(np.uint8).data)
+    return total.hexdigest()
+
+
+class _Packer:
+    def __init__(self, outside: Outside, share: bool) -> None:
+        self.rows: list[list[Any]] = [["outside", name] for name in outside]
+        self.arrays: list[NDArray[Any]] = []
+        # Each object is held here, or a later one could get its id.
+        self._seen = {id(thing): (k, thing) for k, thing in enumerate(outside.values())}
+        self._share = share
+
+    def part(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in _PLAIN or (kind is int and -(2**63) <= value < 2**63) or (kind is str and _is_unicode(value)):
+            return value
+        if id(value) in self._seen:
+            return [self._seen[id(value)][0]]
+        self.rows.append(self._row(value))
+        if self._share:
+            self._seen[id(value)] = len(self.rows) - 1, value
+        return [len(self.rows) - 1]
+
+    def _parts(self, values: Iterable[Any]) -> list[Any]:
+        return list(map(self.part, values))
+
+    def _row(self, value: Any) -> list[Any]:
+        kind = type(value)
+        if kind in (tuple, list):
+            return [kind.__name__, *self._parts(value)]
+        if kind in (set, frozenset):
+            return [kind.__name__, *self._parts(sorted(value, key=repr))]
+        if _classes.get(kind.__name__) is kind:
+            return ["object", kind.__name__, self.part(_attributes(value))]
+        if isinstance(value, Mapping):
+            return ["dict", *self._parts(value.keys()), *self._parts(value.values())]
+        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufcUSMm":
+            self.arrays.append(np.asarray(value))
+            shape = "scalar" if isinstance(value, np.generic) else "array"
+            return [shape, len(self.arrays) - 1, bool(self.arrays[-1].flags.writeable) and self._share]
+        if kind is int:
+            return ["int", hex(value)]
+        if kind is str:
+            return ["text", value.encode(errors="surrogatepass")]
+        if kind is complex:
+            return ["complex", value.real, value.imag]
+        if kind is range:
+            return ["range", value.start, value.stop, value.step]
+        raise InputError(f"{value!r:.80} is a {kind.__name__}, which cannot be saved; use numbers, text or tuples")
+
+
+def _is_unicode(text: str) -> bool:
+    return text.isascii() or text.encode(errors="ignore").decode() == text
+
+
+def _attributes(thing: Any) -> dict[str, Any]:
+    if hasattr(thing, "__setstate__"):
+        return dict(thing.__getstate__())
+    if isinstance(thing, tuple):
+        return dict(zip(type(thing).__match_args__, thing, strict=True))  # type: ignore[attr-defined]
+    kept = vars(thing).items()
+    return {name: value for name, value in kept if not isinstance(getattr(type(thing), name, None), cached_property)}
+
+
+def unpack(packed: Packed, outside: Outside | None = None) -> Any:
+    """The value that was packed, or an `InputError` if the rows stand for none."""
+    made: list[Any] = []
+    try:
+        for tag, *parts in packed.rows:
+            values = [made[part[0]] if type(part) is list else part for part in parts]
+            made.append(_value(tag, values, packed.arrays, outside or {}))
+        return made[-1]
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+        raise InputError(f"its contents are malformed ({type(error).__name__}: {error!s:.200})") from None
+
+
+def _value(tag: str, parts: list[Any], arrays: list[NDArray[Any]], outside: Outside) -> Any:
+    if tag in _SEQUENCES:
+        return _SEQUENCES[tag](parts)
+    match tag, parts:
+        case "dict", _:
+            return dict(zip(parts[: len(parts) // 2], parts[len(parts) // 2 :], strict=True))
+        case "array", [number, writeable]:
+            arrays[number].flags.writeable = writeable
+            return arrays[number]
+        case "scalar", [number, _]:
+            return arrays[number][()]
+        case "object", [name, attributes]:
+            return _object(_classes[name], attributes)
+        case "outside", [name]:
+            return outside[name]
+        case "int", [digits]:
+            return int(digits, 16)
+        case "text", [data]:
+            return data.decode(errors="surrogatepass")
+        case "complex", [real, imaginary]:
+            return complex(real, imaginary)
+        case "range", [start, stop, step]:
+            return range(start, stop, step)
+        case "value", [value]:
+            return value
+    raise ValueError(f"{tag!r:.40} stands for no value")
+
+
+def _object(kind: Any, attributes: dict[str, Any]) -> Any:
+    if hasattr(kind, "__setstate__"):
+        (thing := kind.__new__(kind)).__setstate__(attributes)
+    elif dataclasses.is_dataclass(kind) or issubclass(kind, tuple):
+        thing = kind(**attributes)
+    else:
+        vars(thing := object.__new__(kind)).update(attributes)
+    return thing
+
+
+allow(Refusal)
