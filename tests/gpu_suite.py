@@ -11,7 +11,8 @@ from gibbous import TooLarge, ising
 from gibbous.ising import Model, Plan
 from gibbous.ising.kernels.cuda import runtime
 from gibbous.ising.kernels.moves import Moves
-from gibbous.ising.samplers.ensemble import Ensemble, Run
+from gibbous.ising.samplers.ensemble import Ensemble
+from gibbous.ising.samplers.run import Run
 from gibbous.ising.samplers.structure import Structure
 from gibbous.ising.samples.spin_sums import SpinSums
 from gibbous.ising.target import Target
@@ -73,6 +74,10 @@ def test_ladders_and_their_sums_match_the_cpus(model, clamp, chains, pools):
         ladder_draws(model, clamp, chains, pools, device) for device in ("cpu", "cuda")
     )
     assert np.array_equal(gpu.device.words(), cpu.device.words())
+    marks = gpu.device.marks()
+    assert np.array_equal(marks, cpu.device.marks())
+    gpu.device.load(gpu.device.words(), ~marks)
+    assert np.array_equal(gpu.device.marks(), ~marks)
     assert np.array_equal(block.swaps, expected.swaps)
     assert np.array_equal(block.trips, expected.trips)
     assert np.array_equal(block.magnetizations, expected.magnetizations)
@@ -81,7 +86,7 @@ def test_ladders_and_their_sums_match_the_cpus(model, clamp, chains, pools):
     assert last == pytest.approx(energies_of(model, gpu.states()), abs=8 * gpu.target.energy_rounding)
     assert sums.sums == pytest.approx(expected_sums.sums, abs=1e-5)
     assert sums.extras[:, 0] == pytest.approx(expected_sums.extras[:, 0], abs=1e-4)
-    assert np.array_equal(sums.extras[:, 1:] > 0, expected_sums.extras[:, 1:] > 0)
+    assert np.array_equal(sums.extras[:, 1:3] > 0, expected_sums.extras[:, 1:3] > 0)
 
 
 def test_too_little_memory_is_one_line(monkeypatch):

@@ -1,8 +1,13 @@
 """Small jobs of every kind that can be saved."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
-from gibbous import events, queueing
+from gibbous import events, ising, queueing
+from gibbous.runs import records
+from gibbous.stats import Search
 
 
 def serve(state, event, ctx):
@@ -28,3 +33,31 @@ def fit(method, requests=3000):
     ends = np.maximum.accumulate(arrivals - work + demands) + work
     log = queueing.Log.from_arrays(rng.choice(["a", "b"], requests), arrivals, ends - arrivals)
     return queueing.estimate(log, 1, method, seed=1)
+
+
+GLASS = ising.lattice((6, 6), weights="gaussian", field=0.2, seed=1)
+MAGNET = ising.lattice((6, 6), field=0.02)
+RINGS = {f"ring {k}": ising.ring(6, weights="gaussian", field=0.3, seed=k) for k in range(5)}
+
+JOBS = {
+    "plain": partial(ising.sample, GLASS, 0.4, precision=0.003, max_kept_bytes=1 << 15, chains=70),
+    "clusters": partial(ising.sample, MAGNET, 0.9),
+    "tempering": partial(ising.sample, GLASS, 2.5, clamp={3: 1}),
+    "log_z": partial(ising.sample, GLASS, 1.5, log_z=True, chains=40),
+    "population": partial(ising.sample, GLASS, 1.5, method="population", precision=0.006),
+    "cut short": partial(ising.sample, GLASS, 0.4, precision=1e-5, max_sweeps=3001),
+    "gibbs": partial(ising.gibbs, GLASS, 0.5, ising.Plan(500, 300, 3), initial_states=np.ones(36)),
+    "scan": partial(ising.scan, GLASS, [0.3, 1.0], precision=0.02),
+    "solve": partial(ising.solve, ising.sk(120, seed=1), max_sweeps=2000),
+    "study": partial(ising.study, RINGS, 0.7),
+    "shots": partial(events.replicate, queue, versus={"gap": 12}, precision=0.03),
+    "long run": partial(events.long_run, queue, precision=0.1),
+}
+
+
+def bits_of(result):
+    """A digest of all that a result holds, apart from times on the clock."""
+    if isinstance(getattr(result, "provenance", None), Search):
+        untimed = replace(result.provenance, found_after_s=None)
+        result = result.states, result.energies, result.ledger, result.sweeps, untimed
+    return records.digest(result)

@@ -27,12 +27,14 @@ _MUTATORS = {"append", "appendleft", "add", "clear", "discard", "extend", "pop",
 class Identity:
     """What a handler is made of. Its files are read at once, since they may be edited during a long run.
 
+    With `at_rest`, the digest is only taken before a run, so lists and dicts that the code only reads count too.
+
     Attributes:
         classes: The classes that its code names.
     """
 
-    def __init__(self, handler: Any) -> None:
-        self._handler = handler
+    def __init__(self, handler: Any, *, at_rest: bool = False) -> None:
+        self._handler, self._counted = handler, (np.ndarray, list, dict, set) if at_rest else (np.ndarray,)
         self._files: dict[str, dict[str, str]] = {}
         self._walk(())
 
@@ -65,7 +67,7 @@ class Identity:
     def _visit(self, thing: Any, is_handler: bool = False) -> None:
         if callable(thing) and not isinstance(thing, FunctionType | MethodType):  # It may be compiled or cached.
             thing = inspect.getattr_static(thing, "__wrapped__", thing)
-        if values.is_constant(thing) or isinstance(thing, np.ndarray) or _is_frozen(thing):
+        if values.is_constant(thing) or isinstance(thing, self._counted) or _is_frozen(thing):
             self._parts.append(thing)
         if type(thing) in values.ATOMS or id(thing) in self._seen:
             return

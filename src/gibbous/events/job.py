@@ -46,8 +46,7 @@ class Job:
         return Job, (self.name, self.seed, self.shots, self.params)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A parameter of the user's own class is kept as its repr, so that a saved result opens without their code."""
-        return {**vars(self), "params": {name: _portable(value) for name, value in self.params.items()}}
+        return {**vars(self), "params": portable(self.params)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Job.__init__(self, **state)
@@ -55,6 +54,11 @@ class Job:
     def key(self, shot: int) -> int:
         """The key of all random numbers in one shot. It depends on the seed, and on nothing else in the job."""
         return seeds.key(self.seed or 0, "events", shot)
+
+
+def portable(params: Mapping[str, Any]) -> dict[str, Any]:
+    """A parameter of the user's own class becomes its repr, so that a saved result opens without their code."""
+    return {name: _portable(value) for name, value in params.items()}
 
 
 def _portable(value: Any) -> Any:

@@ -3,20 +3,23 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from gibbous.errors import InputError, NotConverged
+from gibbous.errors import InputError, NotConverged, Refusal, Refused
 from gibbous.events.event import LAST_TICK
 from gibbous.events.job import Job
 from gibbous.events.machine import Machine
 from gibbous.events.precision import Precision, Wanted
 from gibbous.events.program import Params, Program, Reading
 from gibbous.events.replications import UnknownMeasure
-from gibbous.runs import clock, numbered
-from gibbous.runs.archive import Saveable
+from gibbous.events.resuming import options_of
+from gibbous.runs import checkpoints, clock, numbered
+from gibbous.runs.archive import File, Saveable
 from gibbous.runs.arguments import instance, positive, whole
 from gibbous.runs.budget import Listener, Progress
+from gibbous.runs.checkpoints import Keeper
 from gibbous.stats import Estimate, steady_state
 
 WINDOWS = 1024
@@ -60,6 +63,8 @@ def long_run(
     time_limit: float | None = None,
     seed: int | None = None,
     progress: Listener | None = None,
+    checkpoint: File | None = None,
+    checkpoint_every: float | None = None,
 ) -> LongRun:
     """Estimate means over time (`Level`) and per item (`Tally`) from one shot, leaving out a measured warm-up.
 
@@ -67,6 +72,7 @@ def long_run(
         through: The last tick. If left out, the run starts with the program's and doubles until it can answer.
         precision, relative: As for `replicate`. They cannot be combined with `through`.
         time_limit: Seconds; 60 unless `through` is given.
+        checkpoint, checkpoint_every: As for `replicate`. The state must be one that `Machine.checkpoint` can save.
 
     Raises:
         NotConverged: The run is too short, or has no steady state.
@@ -78,42 +84,71 @@ def long_run(
         raise InputError("a long run needs a length to begin with; give through here or in the program")
     end = max(program.through or 0, WINDOWS) if through is None else whole("through", through, WINDOWS, LAST_TICK)
     seconds = positive("time_limit", time_limit) if time_limit is not None else math.inf if through else 60.0
-    machine = program.machine(job)
-    deadline, readings = clock.now() + seconds, [program.read(machine, running=True)]
-    last: LongRun | NotConverged = NotConverged(f"the run did not reach tick {end:,} in {seconds:g} s")
-    while end <= LAST_TICK and _extend(program, machine, readings, end, deadline, progress):
-        # The first length that passes tends to be one without a long excursion, so a longer one gives the answer.
-        settled = isinstance(last, LongRun)
-        try:
-            last = _judged(job, readings, end)
-            last = replace(last, precise=goal.effort(last) <= 1 if goal.is_set else None)
-        except NotConverged as refusal:
-            last = refusal
-        if through is not None or (settled and isinstance(last, LongRun) and last.precise is not False):
-            break
-        readings, end = readings[::2], 2 * end
-    if isinstance(last, NotConverged):
+    limits = {"precision": precision, "relative": relative, "time_limit": seconds}
+
+    def call() -> checkpoints.Call:
+        return checkpoints.Call(
+            "events.long_run", options_of(program, job, params=params) | {"through": through}, limits
+        )
+
+    with checkpoints.keeping(checkpoint, checkpoint_every, call) as keeper:
+        shot = _Shot(program, job, end, keeper, progress)
+        keeper.watch(shot.progress, lambda: clock.now() - shot.began)
+        last = NotConverged(f"the run did not reach tick {end:,} in {seconds:g} s") if shot.last is None else shot.last
+        while shot.end <= LAST_TICK and shot.extend(seconds):
+            # The first length that passes tends to be one without a long excursion, so a longer one gives the answer.
+            settled = isinstance(last, LongRun)
+            try:
+                last = _judged(job, shot.readings, shot.end)
+            except NotConverged as refusal:
+                last = refusal
+            if through is not None or (
+                settled and isinstance(last, LongRun) and (not goal.is_set or goal.effort(last) <= 1)
+            ):
+                break
+            shot.readings, shot.end, shot.last = shot.readings[::2], 2 * shot.end, last
+        keeper.save()
+    if isinstance(last, Refused):
         raise last
-    return last
+    return replace(last, job=job, precise=goal.effort(last) <= 1 if goal.is_set else None)
 
 
-def _extend(
-    program: Program, machine: Machine, readings: list[Reading], end: int, deadline: float, progress: Listener | None
-) -> bool:
-    """Read the measures at the end of each window up to `end`. Returns False if time ran out."""
+class _Shot:
+    """The one shot on its way to the tick `end`, with the verdict on the `last` length that it reached."""
 
-    def advance(steps: int) -> int:
-        return machine.advance(end * len(readings) // WINDOWS, steps)
+    def __init__(self, program: Program, job: Job, end: int, keeper: Keeper, listener: Listener | None) -> None:
+        self._program, self._keeper, self._listener = program, keeper, listener
+        self.last: LongRun | Refused | None = None
+        if saved := keeper.restored({}):
+            self._machine = Machine.restore(saved["machine"], program.handler, job=job, max_bytes=len(saved["machine"]))
+            self.readings, self.end = saved["readings"], saved["end"]
+            self.last = saved["last"].error() if isinstance(saved["last"], Refusal) else saved["last"]
+        else:
+            self._machine = program.machine(job)
+            self.readings, self.end = [program.read(self._machine, running=True)], end
+        self.began = clock.now() - keeper.spent_s
 
-    while len(readings) <= WINDOWS:
-        if progress:
-            progress(Progress(f"running to tick {end:,}", machine.committed, len(readings) / WINDOWS))
-        if not numbered.in_steps(advance, lambda: clock.now() > deadline):
-            return False
-        readings.append(program.read(machine, running=True))
-    if not machine.pending():
-        raise NotConverged(f"no event is pending at tick {end:,}, so the model has no steady state; use replicate")
-    return True
+    def progress(self) -> dict[str, Any]:
+        last = Refusal.of(self.last) if isinstance(self.last, Refused) else self.last
+        return {"machine": self._machine.checkpoint(), "readings": self.readings, "end": self.end, "last": last}
+
+    def extend(self, seconds: float) -> bool:
+        """Read the measures at the end of each window up to `end`. Returns False if time ran out."""
+        machine, readings, end = self._machine, self.readings, self.end
+
+        def advance(steps: int) -> int:
+            self._keeper.offer()
+            return machine.advance(end * len(readings) // WINDOWS, steps)
+
+        while len(readings) <= WINDOWS:
+            if self._listener:
+                self._listener(Progress(f"running to tick {end:,}", machine.committed, len(readings) / WINDOWS))
+            if not numbered.in_steps(advance, lambda: clock.now() > self.began + seconds):
+                return False
+            readings.append(self._program.read(machine, running=True))
+        if not machine.pending():
+            raise NotConverged(f"no event is pending at tick {end:,}, so the model has no steady state; use replicate")
+        return True
 
 
 def _judged(job: Job, readings: list[Reading], end: int) -> LongRun:

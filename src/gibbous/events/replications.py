@@ -12,12 +12,16 @@ from gibbous.errors import InputError, Refused
 from gibbous.events.compiling import Compiled
 from gibbous.events.event import Diverged
 from gibbous.events.job import Job
+from gibbous.events.machine import Machine
 from gibbous.events.precision import Precision, Wanted
 from gibbous.events.program import Params, Program, Reading
-from gibbous.runs import clock, numbered, seeds
-from gibbous.runs.archive import Saveable
+from gibbous.events.resuming import Underway, options_of
+from gibbous.runs import checkpoints, clock, numbered, seeds, shards
+from gibbous.runs.archive import File, Saveable
 from gibbous.runs.arguments import instance, positive, whole
 from gibbous.runs.budget import Listener, Progress
+from gibbous.runs.checkpoints import Call, Keeper
+from gibbous.runs.cluster import Cluster
 from gibbous.runs.workers import MAX_THREADS, available_cores
 from gibbous.stats import Estimate
 from gibbous.stats import shots as stats
@@ -136,17 +140,39 @@ class UnknownMeasure(InputError, KeyError):
     __str__ = InputError.__str__
 
 
-def run_shot(program: Program, job: Job, shot: int, stop: numbered.Stop = lambda: False) -> Reading | Failure | None:
-    """One shot from its start to its measures, or None if `stop` ended it. It depends on no other shot."""
-    machine = program.machine(job, shot)
-    try:
-        if numbered.in_steps(lambda steps: machine.advance(program.through, steps), stop):
-            return program.read(machine)
-    except Diverged:
-        raise
-    except InputError as error:
-        return Failure(shot, str(error))
-    return None
+class _Shared(NamedTuple):
+    """What all shots have in common. There is a job for each scenario."""
+
+    program: Program
+    jobs: list[Job]
+    underway: Underway
+
+
+def _run_shot(shared: _Shared, shot: int, stop: numbered.Stop) -> list[Reading | Failure] | None:
+    """One shot of each scenario, from its start to its measures. It depends on no other shot."""
+    program, jobs, underway = shared
+    outcomes: list[Reading | Failure] = []
+    machines = {}
+    for scenario, job in enumerate(jobs):
+        name = shot, scenario
+        machine = machines[name] = underway.machine(name, program, job, shot)
+
+        def advance(steps: int, machine: Machine = machine) -> int:
+            if (done := machine.advance(program.through, steps)) == steps:
+                underway.offer(machines)
+            return done
+
+        try:
+            if not numbered.in_steps(advance, stop):
+                underway.offer(machines, stopping=True)
+                return None
+            outcomes.append(program.read(machine))
+        except Diverged:
+            raise
+        except InputError as error:
+            outcomes.append(Failure(shot, str(error)))
+    underway.drop(machines)
+    return outcomes
 
 
 def replicate(
@@ -161,6 +187,9 @@ def replicate(
     seed: int | None = None,
     threads: int | None = None,
     progress: Listener | None = None,
+    checkpoint: File | None = None,
+    checkpoint_every: float | None = None,
+    executor: Any = None,
 ) -> Replications:
     """Run independent shots, and estimate the mean of each measure.
 
@@ -173,6 +202,8 @@ def replicate(
         relative: Whether the precision is a share of each value.
         time_limit: Seconds, after which the shots that were finished give the answer; 60 unless `shots` is given.
         threads: For a compiled handler; every core if left out. It never changes the result.
+        checkpoint, checkpoint_every: A file that keeps the shots as they go, and the seconds between its writes.
+        executor: A `concurrent.futures.Executor` or a Dask `Client` that runs the shots, with the same result.
     """
     goal, seed = Precision(precision, relative), seeds.resolve(seed)
     most = whole("shots", shots, 1) if shots is not None else MOST_SHOTS if goal.is_set else FIRST_SHOTS
@@ -184,34 +215,55 @@ def replicate(
     seconds = positive("time_limit", time_limit) if time_limit is not None else math.inf if shots else 60.0
     for job in jobs:
         program.machine(job)  # Any compiling is done now, before the threads and the clock start.
-    done: list[list[Any]] = []
-    longest = 0.0
-    deadline, wanted = clock.now() + seconds, min(most, FIRST_SHOTS) if goal.is_set else most
+    limits = {"shots": shots, "precision": precision, "relative": relative, "time_limit": seconds}
+    wanted = min(most, FIRST_SHOTS) if goal.is_set else most
+    cluster = None if executor is None else Cluster(executor, _Shared(program, jobs, Underway(Keeper(), {})))
 
-    def pair(shot: int, stop: numbered.Stop) -> list[Reading | Failure | None] | None:
+    def call() -> Call:
+        return Call("events.replicate", options_of(program, jobs[0], params=params, versus=versus), limits)
+
+    def report(done: int) -> None:
         if progress:
-            progress(Progress("running shots", shot, shot / wanted))
-        nonlocal longest
-        began = clock.now()
-        outcomes = [run_shot(program, job, shot, stop) for job in jobs]
-        took = clock.now() - began
-        if None not in outcomes:
-            longest = max(longest, took)
-            return outcomes
-        # A shot that the time limit happened to cut short is left out, but not one that was running away.
-        runaway = Failure(shot, f"it was still running after {took:.3g} s, far longer than any other shot took")
-        return [each or runaway for each in outcomes] if 0 < 10 * longest < took > seconds / 10 else None
+            progress(Progress("running shots", done, min(done / wanted, 1.0)))
 
-    while True:
-        numbers = range(len(done), wanted)
-        done += numbered.run(pair, numbers, workers if isinstance(program.handler, Compiled) else 1, deadline)
-        if not done:
-            raise Refused(f"no shot finished in {seconds:g} s; raise the time limit, or end shots sooner with through")
-        result = _gathered(jobs, done)
-        effort = _effort(goal, result)
-        if effort <= 1 or result.failures or len(done) < wanted or wanted == most:
-            return replace(result, precise=effort <= 1 if goal.is_set else None)
-        wanted = min(most, math.ceil(wanted * min(1.2 * effort, 4.0)))
+    with checkpoints.keeping(checkpoint, checkpoint_every, call) as keeper:
+        finished, underway = _restored(keeper, most)
+        began, shared = clock.now() - keeper.spent_s, _Shared(program, jobs, underway)
+        keeper.watch(
+            lambda: {"finished": finished, "underway": underway.saved.copy(), "shots": most},
+            lambda: clock.now() - began,
+        )
+        crew = shards.Crew(workers if isinstance(program.handler, Compiled) else 1, cluster, keeper, report)
+        while True:
+            shards.complete(_run_shot, shared, finished, wanted, crew, began + seconds)
+            done = finished.leading(wanted)
+            if len(done) < wanted and (runaway := _runaway(finished, len(done), seconds)):
+                done.append([runaway] * len(jobs))
+            result = _gathered(jobs, done) if done else None
+            effort = math.inf if result is None else _effort(goal, result)
+            if result is None or effort <= 1 or result.failures or len(done) < wanted or wanted == most:
+                break
+            wanted = min(most, math.ceil(wanted * min(1.2 * effort, 4.0)))
+        keeper.save()
+    if result is None:
+        raise Refused(f"no shot finished in {seconds:g} s; raise the time limit, or end shots sooner with through")
+    return replace(result, precise=effort <= 1 if goal.is_set else None)
+
+
+def _restored(keeper: Keeper, shots: int) -> tuple[shards.Finished, Underway]:
+    """A saved machine knows its job's number of shots, so it is of no use once that is changed."""
+    if not (progress := keeper.restored({})):
+        return shards.Finished("shots", shots), Underway(keeper, {})
+    finished = progress["finished"]
+    finished.count = max(finished.count, shots)
+    return finished, Underway(keeper, progress["underway"] if progress["shots"] == shots else {})
+
+
+def _runaway(finished: shards.Finished, shot: int, seconds: float) -> Failure | None:
+    """A shot that the time limit happened to cut short is left out, but not one that was running away."""
+    if 0 < 10 * finished.longest_s < (took := finished.stopped_s.get(shot, 0.0)) > seconds / 10:
+        return Failure(shot, f"it was still running after {took:.3g} s, far longer than any other shot took")
+    return None
 
 
 def _gathered(jobs: list[Job], done: list[list[Reading | Failure]]) -> Replications:

@@ -21,6 +21,7 @@ from gibbous.ising.samples.building import (
     from_search,
 )
 from gibbous.ising.samples.sample_set import SampleSet
+from gibbous.ising.studies import Study, study
 
 __all__ = [
     "Z1",
@@ -34,6 +35,7 @@ __all__ = [
     "SampleSet",
     "Scan",
     "Stepper",
+    "Study",
     "certify",
     "clockless",
     "enumerate_states",
@@ -51,6 +53,7 @@ __all__ = [
     "scan",
     "sk",
     "solve",
+    "study",
     "write",
     "z1_grid",
 ]

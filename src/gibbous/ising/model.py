@@ -210,7 +210,8 @@ class Model:
         arrays |= {name: _positions(name, state[name], n) for name in ("i", "j")}
         if arrays["h"].shape != (n,) or not arrays["i"].shape == arrays["j"].shape == arrays["J"].shape:
             raise InputError("the model's arrays do not fit each other")
-        Model.__init__(self, **state | {name: checks.frozen(array) for name, array in arrays.items()})
+        state.update({name: checks.frozen(array) for name, array in arrays.items()})
+        Model.__init__(self, **state)
 
     @cached_property
     def _position(self) -> dict[Hashable, int]:

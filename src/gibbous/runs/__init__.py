@@ -1,1 +1,1 @@
-"""How work is run: seeds, worker threads and progress."""
+"""How work is run: seeds, progress, shards, workers, checkpoints and saved results."""

@@ -89,12 +89,22 @@ def is_archive(path: File) -> bool:
         return file.read(len(MAGIC)) == MAGIC
 
 
-def check_free(path: File) -> None:
-    """Refuse a place where a result could not be written, or would replace anything but an earlier result."""
+def is_vacant(path: File) -> bool:
+    """Whether there is nothing to lose at this path."""
+    place = as_path(path)
+    return not place.exists() or (place.is_file() and not place.stat().st_size)
+
+
+def check_folder(path: File) -> Path:
     place = as_path(path)
     if not place.parent.is_dir() or not os.access(place.parent, os.W_OK):
         raise InputError(f"{path} cannot be written, since its folder is missing or read-only")
-    if not place.exists() or (place.is_file() and not place.stat().st_size):
+    return place
+
+
+def check_free(path: File) -> None:
+    """Refuse a place where a result could not be written, or would replace anything but an earlier result."""
+    if is_vacant(check_folder(path)):
         return
     if not is_archive(path):
         raise InputError(f"{path} exists and is no saved result; choose another name, or delete it")

@@ -1,6 +1,6 @@
 """Numbered pieces of work, taken in order by some threads until a deadline."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from gibbous.runs import clock
@@ -25,7 +25,9 @@ def in_steps(advance: Callable[[int], int], stop: Stop) -> bool:
     return False
 
 
-def run(work: Callable[[int, Stop], Result | None], numbers: range, workers: int, deadline: float) -> list[Result]:
+def run(
+    work: Callable[[int, Stop], Result | None], numbers: Sequence[int], workers: int, deadline: float
+) -> list[Result]:
     """The results of `work(number, stop)` up to the first that is None, which it should be once `stop()` is true.
 
     Later results are dropped even if they are there, since keeping whichever finished would favour quick pieces.

@@ -1,6 +1,7 @@
 """Means over independent shots of a simulation. Each shot gives a total and a count, and the mean is their ratio."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,13 +18,13 @@ SHAPE_DOUBT = 4.0
 """Over the number of values in a tail, what is added to its shape. A few values make a heavy tail look light."""
 
 
-def linearised(name: str, totals: Floats, counts: Floats) -> tuple[float, Floats]:
+def linearised(name: str, totals: Floats, counts: Floats, units: str = "shots") -> tuple[float, Floats]:
     """Σ totals / Σ counts, and deviations whose mean has the same error."""
     if not (some := int(np.count_nonzero(counts))):
         raise Empty(f"{name} has no items to average")
     if some < MIN_ESS:
         raise NotConverged(
-            f"{name} has {some} independent values, and an error bar needs {MIN_ESS}; take more shots", ess=some
+            f"{name} has {some} independent values, and an error bar needs {MIN_ESS}; take more {units}", ess=some
         )
     ratio = float(totals.sum() / counts.sum())
     return ratio, (totals - ratio * counts) / counts.mean()
@@ -78,6 +79,14 @@ def mean(name: str, totals: Floats, counts: Floats, indicator: bool = False) -> 
     """The mean of all the items of some shots. An `indicator` is known to be 0 or 1."""
     value, deviations = linearised(name, totals, counts)
     return _estimate(value, deviations, rounding_of(value), float(indicator))
+
+
+def mean_of_estimates(name: str, values: Floats, stderrs: Floats, units: str) -> Estimate:
+    """The mean over independent units that were each estimated. Their scatter holds their own errors too."""
+    value, deviations = linearised(name, values, np.ones(len(values)), units)
+    own = float(np.hypot.reduce(stderrs)) / len(values)
+    scatter = _estimate(value, deviations, rounding_of(value))
+    return replace(scatter, stderr=max(scatter.stderr, own))
 
 
 def difference(

@@ -1,4 +1,8 @@
-"""Sums of each spin's mean given its neighbours, over states that are stored as words."""
+"""Sums of each spin's mean given its neighbours, over states that are stored as words.
+
+A mean is a multiple of 2⁻²⁴ and the sums of them round nothing, so they do not depend on the order of their terms.
+That holds for up to 2²⁹ terms in a pool, and 2³⁷ squares.
+"""
 
 from typing import Any
 
@@ -10,10 +14,11 @@ from gibbous.ising.kernels.layout import ONE, Layout, entries_of
 from gibbous.ising.kernels.moves import LANES
 from gibbous.ising.kernels.signs import add_signed
 from gibbous.ising.kernels.vectors import Vector, convert, from_word, halves, load, splat, store, sum_of_lanes, view
-from gibbous.runs.kernels.jit import inlined, kernel
+from gibbous.runs.kernels.jit import inlined, kernel, lean_kernel
 
 _QUARTER = LANES // 4  # the pools of a very large model
-_DRAWS_IN_FLOAT32, _SITES_AT_ONCE = 32, 64
+_DRAWS_AT_ONCE, _SITES_AT_ONCE = 32, 64  # More squares would not add up exactly.
+_COARSE = 1.5 * 2**36  # Adding this and taking it away rounds to a multiple of 2⁻¹⁶.
 
 
 @inlined
@@ -50,7 +55,7 @@ def add_spin_sums(
     layout: Layout,
     states: NDArray[np.uint32],
     beta: float,
-    chains: int,
+    chains: tuple[int, int],
     anchors: NDArray[np.uint32],
     first: int,
     last: int,
@@ -59,11 +64,11 @@ def add_spin_sums(
 ) -> None:
     """Add the conditional means of the sites `first` to `last` in states (draws, groups, sites) to a `SpinSums`."""
     scratch = np.empty(LANES)
-    for start in range(0, len(states), _DRAWS_IN_FLOAT32):
-        some = states[start : start + _DRAWS_IN_FLOAT32]
+    for start in range(0, len(states), _DRAWS_AT_ONCE):
+        some = states[start : start + _DRAWS_AT_ONCE]
         for block in range(first, last, _SITES_AT_ONCE):
-            for group in range(states.shape[1]):
-                pool, active = group * LANES % sums.shape[1], min(LANES, chains - group * LANES)
+            for group in range(chains[0] // LANES, (chains[1] - 1) // LANES + 1):
+                pool, active = group * LANES % sums.shape[1], min(LANES, chains[1] - group * LANES)
                 for site in range(np.uint64(block), np.uint64(min(block + _SITES_AT_ONCE, last))):
                     _add_site(layout, some, beta, pool, active, anchors, site, group, sums, extras, scratch)
 
@@ -82,26 +87,40 @@ def _add_site(
     extras: Any,
     scratch: Any,
 ) -> None:
-    # Counted from the first draw, float32 sums keep their digits even where the mean hardly varies.
-    origin = total = squares = anchored = splat(np.float32(0), LANES)
+    total = squares = anchored = splat(0.0, LANES)
     ever_up, ever_down = np.uint32(0), np.uint32(0)
     for draw in range(len(states)):
         words = states[draw, group]
-        mean = _conditional_mean(layout, words, site, beta)
-        origin = origin if draw else mean
-        total += mean - origin
-        squares += (mean - origin) * (mean - origin)
+        mean = convert(_conditional_mean(layout, words, site, beta), np.float64)
+        total += mean
+        squares += mean * mean
         ever_up, ever_down = np.uint32(ever_up | words[site]), np.uint32(ever_down | ~words[site])
         if len(anchors) and anchors[site] != site:
-            anchor_down = convert(from_word(np.uint32(~words[anchors[site]])), np.int32) << 31
-            anchored += view(view(mean, np.int32) ^ anchor_down, np.float32)
+            anchor_down = convert(from_word(np.uint32(~words[anchors[site]])), np.int64) << 63
+            anchored += view(view(mean, np.int64) ^ anchor_down, np.float64)
 
-    used, wide_origin, wide_total = (1 << active) - 1, convert(origin, np.float64), convert(total, np.float64)
-    whole = wide_total + len(states) * wide_origin
-    _add_to_pools(sums, site, whole, first_pool, active, scratch)
+    used = (1 << active) - 1
+    _add_to_pools(sums, site, total, first_pool, active, scratch)
     if len(anchors):
-        _add_to_pools(sums, site + np.uint64(len(extras)), convert(anchored, np.float64), first_pool, active, scratch)
-    whole_squares = view(convert(squares, np.float64) + wide_origin * (whole + wide_total), np.int64)
-    extras[site, 0] += sum_of_lanes(view(whole_squares & convert(from_word(np.uint32(used)), np.int64), np.float64))
+        _add_to_pools(sums, site + np.uint64(len(extras)), anchored, first_pool, active, scratch)
+    squares = view(view(squares, np.int64) & convert(from_word(np.uint32(used)), np.int64), np.float64)
+    coarse = (squares + _COARSE) - _COARSE
+    fine = extras[site, 3] + sum_of_lanes(squares - coarse)
+    carry = (fine + _COARSE) - _COARSE
+    extras[site, 0] += sum_of_lanes(coarse) + carry
     extras[site, 1] += (ever_up & used) != 0
     extras[site, 2] += (ever_down & used) != 0
+    extras[site, 3] = fine - carry
+
+
+@lean_kernel
+def add_in_order(
+    values: NDArray[np.float64], pivots: NDArray[np.float64], sums: NDArray[np.float64], squares: NDArray[np.float64]
+) -> None:
+    """Add values (observables, draws, chains) less their pivots, and the squares of that, one draw after another."""
+    for row in range(len(values)):
+        for draw in range(values.shape[1]):
+            for chain in range(values.shape[2]):
+                excess = values[row, draw, chain] - pivots[row, chain]
+                sums[row, chain] += excess
+                squares[row, chain] += excess * excess

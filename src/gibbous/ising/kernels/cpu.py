@@ -30,17 +30,22 @@ _PIECE_NS, _THREAD_NS = 1e8, 1e5
 
 
 class Cpu:
-    """Holds ladders as words (groups, rungs, sites) and moves them on."""
+    """Holds ladders as words (groups, rungs, sites) and moves them on.
+
+    It holds the `span` of a run's `chains`, which starts at a multiple of `bundle`. A chain's noise comes from its
+    place in the arrays, so those have room for all chains; memory that is never touched costs nothing.
+    """
 
     words_in_a_block = 1 << 22
 
-    def __init__(self, paths: Paths, chains: int, key: int, threads: int, searching: bool) -> None:
+    def __init__(self, paths: Paths, chains: int, span: range, key: int, threads: int, searching: bool) -> None:
         self.layout, self.chains, self.key, self.threads = paths.layout, chains, np.uint64(key), threads
         self._paths, self._searching, self._rungs = paths, searching, 0
+        self._span, self._groups = span, slice(span.start // LANES, -(-span.stop // LANES))
 
     def _take(self, path: Path) -> None:
-        self.path, self._bundle = path, max(path.chains, LANES)  # Threads may not share a word.
-        self._sweep_ns: float = (_CALL_NS + path.sweep_ns) * -(-self.chains // path.chains)
+        self.path, self.bundle = path, max(path.chains, LANES)  # Threads may not share a word.
+        self._sweep_ns: float = (_CALL_NS + path.sweep_ns) * -(-len(self._span) // path.chains)
         self._scratch: dict[int, Scratch] = {}
         self._betas, self._constants = np.empty(0), aligned((self._rungs, path.constants_size), np.uint32)
         self._team = cache(partial(Team, path, self.layout, self.threads))
@@ -48,20 +53,24 @@ class Cpu:
     @property
     def sweeps_for_a_draw(self) -> int:
         """How many sweeps keep the measuring of a state to about a third of the work."""
-        measure_ns = (_DRAW_NS + _measure_ns(self.layout)) * -(-self.chains // LANES)
+        measure_ns = (_DRAW_NS + _measure_ns(self.layout)) * -(-len(self._span) // LANES)
         return 2 * math.ceil(0.85 * measure_ns / self._sweep_ns)
 
-    def load(self, words: NDArray[np.uint32]) -> None:
+    def load(self, words: Words, marks: Words | None = None) -> None:
         """Start from these states."""
         if words.shape[1] != self._rungs:
             self._rungs = words.shape[1]
             self._take(self._paths.choose(self.chains, 0 if self._searching else self._rungs))
-        self._words = np.zeros((*words.shape[:2], words.shape[2] + 1), np.uint32)
-        self._words[:, :, :-1] = words
+        self._words = np.zeros((self._groups.stop, self._rungs, len(self.layout.h) + 1), np.uint32)
+        self._words[self._groups, :, :-1], self._words[self._groups, :, -1] = words, 0 if marks is None else marks
 
     def words(self) -> NDArray[np.uint32]:
         """The present states."""
-        return self._words[:, :, :-1].copy()
+        return self._words[self._groups, :, :-1].copy()
+
+    def marks(self) -> Words:
+        """By group and rung, which states have been to the hottest rung since they were last on the coldest."""
+        return self._words[self._groups, :, -1].copy()
 
     def write_rows(
         self, states: NDArray[np.uint32], draws: range, site_of: NDArray[np.int32], rows: NDArray[np.uint32], first: int
@@ -70,13 +79,14 @@ class Cpu:
 
         def work(_: int, start: int, stop: int) -> None:
             part = draws[start:stop]
-            to_rows(np.ascontiguousarray(states[part.start : part.stop : part.step]), site_of, rows, first + start)
+            some = np.ascontiguousarray(states[part.start : part.stop : part.step, self._groups])
+            to_rows(some, site_of, rows, first + start)
 
         share_out(work, len(draws), _workers(self.threads, _ROW_NS * len(draws) * states[0].size))
 
     def sweeps_in_a_piece(self, moves: Moves) -> float:
         """How many sweeps take about a tenth of a second. It never depends on the threads."""
-        groups, rungs, sites = self._words.shape
+        groups, rungs, sites = self._words[self._groups].shape
         clusters_ns = moves.clusters * _CLUSTER_NS * groups * sites / max(moves.sweeps * moves.rounds, 1)
         return float(_PIECE_NS / (rungs * (self._sweep_ns + clusters_ns)))
 
@@ -89,7 +99,7 @@ class Cpu:
         states = np.empty((draws * keep, groups, len(self.layout.h)), np.uint32)
         counts = np.zeros((groups, rungs, LANES), np.int64), np.zeros((groups, LANES), np.int64)
         block = Block(states, np.empty(shape), np.empty(shape), *counts)
-        constants = self._constants_for(betas)
+        constants, span, own = self._constants_for(betas), self._span, self._groups
         step = partial(advance, self.path, self.layout, self._words, betas, constants, self.key, clock)
 
         def work(scratch: Scratch, chains: tuple[int, int]) -> None:
@@ -103,13 +113,13 @@ class Cpu:
 
         if rungs == 1 and not (moves.clusters or len(moves.flips.sites)) and self._team_suits(sweeps):
             for draw in range(draws):
-                for unit in range(-(-self.chains // self.path.chains)):
+                for unit in range(span.start // self.path.chains, -(-span.stop // self.path.chains)):
                     noise = self.key, unit, np.uint64(clock + draw * sweeps)
                     self._team().sweep(self._words, betas[0], constants[0], noise, sweeps, self._scratch_of(0).spins)
-                step(0, 1, moves.flips, (0, self.chains), (draw, draw + 1), self._scratch_of(0), block)
+                step(0, 1, moves.flips, (span.start, span.stop), (draw, draw + 1), self._scratch_of(0), block)
         else:
             self._share_chains(work, draws * sweeps / self.sweeps_in_a_piece(moves) * _PIECE_NS)
-        return block
+        return Block(states, block.energies[:, own], block.magnetizations[:, own], block.swaps[own], block.trips[own])
 
     def cool(self, betas: Floats, clock: int) -> Floats:
         """Give plain chains a sweep at each β by any rule that anneals well. Return their energies (groups, lanes)."""
@@ -120,7 +130,7 @@ class Cpu:
             step(chains, scratch, np.empty(self.path.constants_size, np.uint32), energies)
 
         self._share_chains(work, len(betas) * self._sweep_ns / 4)
-        return energies
+        return energies[self._groups]
 
     def _constants_for(self, betas: Floats) -> Words:
         if not np.array_equal(betas, self._betas):
@@ -131,9 +141,10 @@ class Cpu:
 
     def _share_chains(self, work: Callable[[Scratch, tuple[int, int]], None], nanoseconds: float) -> None:
         def part(worker: int, first: int, last: int) -> None:
-            work(self._scratch_of(worker), (first * self._bundle, min(last * self._bundle, self.chains)))
+            chains = self._span[first * self.bundle : last * self.bundle]
+            work(self._scratch_of(worker), (chains.start, chains.stop))
 
-        share_out(part, -(-self.chains // self._bundle), _workers(self.threads, nanoseconds))
+        share_out(part, -(-len(self._span) // self.bundle), _workers(self.threads, nanoseconds))
 
     def _scratch_of(self, worker: int) -> Scratch:
         if worker not in self._scratch:
@@ -142,22 +153,29 @@ class Cpu:
 
     def _team_suits(self, sweeps: int) -> bool:
         """Whether more threads get work if they share each unit's sites."""
-        bundles = -(-self.chains // self._bundle)
+        bundles = -(-len(self._span) // self.bundle)
         enough = _workers(self.threads, sweeps * self.path.sweep_ns / 2) > bundles
         return enough and Team.may_suit(self.path, self.layout) and self._team().size > bundles
 
     def add_spin_sums(self, states: Words, beta: float, anchors: Words, sums: Floats, extras: Floats) -> None:
         """Add the conditional means of the free sites in states (draws, groups, sites) to a `SpinSums`."""
-        add_means(self.layout, self.chains, self.threads, states, beta, anchors, sums, extras)
+        add_means(self.layout, self._span, self.threads, states, beta, anchors, sums, extras)
 
 
 def add_means(
-    layout: Layout, chains: int, threads: int, states: Words, beta: float, anchors: Words, sums: Floats, extras: Floats
+    layout: Layout,
+    chains: range,
+    threads: int,
+    states: Words,
+    beta: float,
+    anchors: Words,
+    sums: Floats,
+    extras: Floats,
 ) -> None:
     """`Cpu.add_spin_sums` for states that no device holds."""
 
     def work(_: int, first: int, last: int) -> None:
-        add_spin_sums(layout, states, beta, chains, anchors, first, last, sums, extras)
+        add_spin_sums(layout, states, beta, (chains.start, chains.stop), anchors, first, last, sums, extras)
 
     share_out(work, len(extras), _workers(threads, _measure_ns(layout) * states.shape[0] * states.shape[1]))
 

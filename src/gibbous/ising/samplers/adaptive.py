@@ -27,49 +27,49 @@ LARGEST_TO_DOUBT = 512
 
 def plain(stages: Stages, beta: float, patience: float = math.inf, distrust_frozen: bool = False) -> bool:
     """Heat-bath chains. Like the other methods, it returns whether they converged."""
-    ensemble, tau = stages.ensemble, 0.5
-    begin = partial(stages.begin, "gibbs", np.array([beta]), distrust_frozen=distrust_frozen)
+    ensemble, tau, once = stages.ensemble, 0.5, stages.ensemble.run.journal.once
+    begin = partial(once, stages.begin, "gibbs", np.array([beta]), distrust_frozen=distrust_frozen)
     # Frequent draws end an easy run soonest. In a long one, rarer draws leave more of the time for sweeps.
     sweeps, brief = ensemble.device.sweeps_for_a_draw, _BRIEF_WORDS / (ensemble.groups * (ensemble.target.model.n + 32))
     if sweeps > _SWEEPS_FOR_A_DRAW and brief >= _FEWEST_BRIEF_DRAWS:
         stage = begin(Moves(_SWEEPS_FOR_A_DRAW))
-        agreement = stage.run(stages.goal, patience, most_draws=brief).agreement
+        agreement = once(stage.run, stages.goal, patience, most_draws=brief)
         if not stage.cut_short:
             return agreement.converged
         tau = max(tau, agreement.slowest_tau * _SWEEPS_FOR_A_DRAW / sweeps)
     stage = begin(Moves(sweeps), slowest_tau=tau)
-    return stage.run(stages.goal, patience * min(1, _SWEEPS_FOR_A_DRAW / sweeps)).agreement.converged
+    return stage.run(stages.goal, patience * min(1, _SWEEPS_FOR_A_DRAW / sweeps)).converged
 
 
 def cluster(stages: Stages, beta: float, patience: float = math.inf, distrust_frozen: bool = False) -> bool:
     """A Swendsen–Wang update before the sweeps of each draw."""
     moves, structure = Moves(_SWEEPS_FOR_A_DRAW, clusters=True), Structure(stages.ensemble.target)
     trust = {"sure_to_mix": structure.ferromagnetic, "distrust_frozen": distrust_frozen and not structure.ferromagnetic}
-    stage = stages.begin("cluster", np.array([beta]), moves, anchors=structure.anchors, **trust)
-    return stage.run(stages.goal, patience).agreement.converged
+    begin = partial(stages.begin, "cluster", np.array([beta]), moves, anchors=structure.anchors, **trust)
+    return stages.ensemble.run.journal.once(begin).run(stages.goal, patience).converged
 
 
 def tempering(stages: Stages, beta: float, curves: str | None = None) -> bool:
-    Tempering(stages, np.array([beta]), curves).run()
+    stages.ensemble.run.journal.once(Tempering, stages, np.array([beta]), curves).run()
     return True
 
 
 def auto(stages: Stages, beta: float) -> bool:
     """Plain chains first. Each method gets about an eighth of the work that the next needs at the least."""
-    ensemble = stages.ensemble
+    ensemble, once = stages.ensemble, stages.ensemble.run.journal.once
     n, structure = len(ensemble.target.free), Structure(ensemble.target)
     small, clusters = n <= LARGEST_TO_DOUBT, ensemble.run.device == "cpu" and structure.unfrustrated
     # A few chains need more draws than many before they can be judged at all.
     patience = max(1, 16 // ensemble.chains) * (256 if clusters else max(1024, n))
-    starts = ensemble.coldest()[:, None]
-    if plain(stages, beta, patience, distrust_frozen=small):
+    starts = once(ensemble.coldest)[:, None]
+    if once(plain, stages, beta, patience, distrust_frozen=small):
         return True
     # Each method starts from the same spread, so that it must bring the chains together by itself.
     if clusters:
-        ensemble.write(starts)
-        if cluster(stages, beta, 4 * patience + n / 2, distrust_frozen=small):
+        once(ensemble.write, starts)
+        if once(cluster, stages, beta, 4 * patience + n / 2, distrust_frozen=small):
             return True
-    ensemble.write(starts)
+    once(ensemble.write, starts)
     return tempering(stages, beta)
 
 

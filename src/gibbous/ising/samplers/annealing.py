@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gibbous.ising.ledger import Ledger
-from gibbous.ising.samplers.ensemble import Ensemble, Run
+from gibbous.ising.samplers.ensemble import Ensemble
 from gibbous.ising.samplers.finds import Finds
 from gibbous.ising.samplers.resampling import resample
+from gibbous.ising.samplers.run import Run
 from gibbous.ising.samplers.schedule import blind_range, range_around
 from gibbous.ising.samples import rows as bits
 from gibbous.ising.samples.evidence import row_energies
+from gibbous.ising.samples.rows import Spins
 from gibbous.ising.target import Floats, Target
 from gibbous.runs import seeds
 from gibbous.runs.budget import Exhausted
@@ -29,39 +30,74 @@ _CROSSING_WINS = 2.5  # standard deviations of the chains' energies
 Families = NDArray[np.int64]
 
 
-def search(target: Target, run: Run, finds: Finds, chains: int | None, starts: ArrayLike | None) -> Iterator[None]:
-    """Anneal again and again, with twice the work each time, and yield in between. Only an exception ends it.
+class Annealer:
+    """Anneals again and again, with twice the work each time.
 
     Annealings lengthen up to some sweeps for each spin. Past that, more chains gain more than more sweeps do.
     """
-    size, sweeps, betas = chains or 64, _FIRST_SWEEPS, blind_range(target)
-    sparse = 2 * len(target.J) <= _DENSEST_TO_CROSS * len(target.free)
-    selection, ensemble = 0.0 if sparse else _SELECTION, Ensemble(target, size, run, searching=True)
-    if starts is not None:
-        _descend_from(ensemble, finds, starts)
-    for attempt in count(1):
-        run.budget.stage = f"annealing {size:,} chains for {sweeps:,} sweeps"
-        if size != ensemble.chains:
-            ensemble = Ensemble(target, size, run, searching=True)
-        if attempt > 1 or starts is not None:
-            ensemble.load(ensemble.random_words("attempt", attempt)[:, None])
+
+    def __init__(self, target: Target, run: Run, finds: Finds, chains: int | None, starts: Spins | None) -> None:
+        self.target, self.run, self.finds, self._fixed, self._starts = target, run, finds, chains is not None, starts
+        self._size, self._sweeps, self._attempts = chains or 64, _FIRST_SWEEPS, 0
+        self._sparse = 2 * len(target.J) <= _DENSEST_TO_CROSS * len(target.free)
+        self._selection = 0.0 if self._sparse else _SELECTION
+        self._ensemble: Ensemble | None = None
+
+    def attempt(self) -> None:
+        """One annealing. Raises `Reached` or `Exhausted`."""
+        once, finds = self.run.journal.once, self.finds
+        ensemble = once(self._start)
+        self.run.budget.stage = f"annealing {self._size:,} chains for {self._sweeps:,} sweeps"
         with _never_empty_handed(ensemble, finds):
-            family = _anneal(ensemble, finds, attempt, betas.ramp(sweeps), selection)
-            energies = _descend(ensemble, 2 + sweeps // 256)
-        _offer(ensemble, finds, energies, attempt, family)
-        if sparse:
-            donors = np.argsort(energies, kind="stable")[: 8 + size * sweeps // _SWEEPS_FOR_A_DONOR]
+            family = once(self._anneal, ensemble)
+            energies = _descend(ensemble, 2 + self._sweeps // 256)
+        _offer(ensemble, finds, energies, self._attempts, family)
+        if self._sparse:
+            donors = np.argsort(energies, kind="stable")[: 8 + self._size * self._sweeps // _SWEEPS_FOR_A_DONOR]
             gain = _cross(ensemble, finds, donors)
             # Selection makes the chains alike, and so spoils crossing. It starts once that gains little.
-            if len(donors) >= min(size, 32) and gain <= _CROSSING_WINS * energies.std():
-                selection = _SELECTION
-        yield
-        betas = range_around(target, bits.unpack(finds.states[0][0], target.model.n)) or betas
-        roomy = 2 * size <= min(_MOST_CHAINS, _MOST_SPINS // target.model.n)
-        if chains is None and sweeps >= _SWEEPS_FOR_A_SPIN * len(target.free) and roomy:
-            size *= 2
+            if len(donors) >= min(self._size, 32) and gain <= _CROSSING_WINS * energies.std():
+                self._selection = _SELECTION
+
+    def _start(self) -> Ensemble:
+        target, first = self.target, not self._attempts
+        if first:
+            self._betas = blind_range(target)
         else:
-            sweeps *= 2
+            self._betas = range_around(target, bits.unpack(self.finds.states[0][0], target.model.n)) or self._betas
+            roomy = 2 * self._size <= min(_MOST_CHAINS, _MOST_SPINS // target.model.n)
+            if not self._fixed and self._sweeps >= _SWEEPS_FOR_A_SPIN * len(target.free) and roomy:
+                self._size *= 2
+            else:
+                self._sweeps *= 2
+        self._attempts += 1
+        if self._ensemble is None or self._size != self._ensemble.chains:
+            self._ensemble = Ensemble(target, self._size, self.run, searching=True)
+        if first and self._starts is not None:
+            _descend_from(self._ensemble, self.finds, self._starts)
+        if not first or self._starts is not None:
+            self._ensemble.load(self._ensemble.random_words("attempt", self._attempts)[:, None])
+        return self._ensemble
+
+    def _anneal(self, ensemble: Ensemble) -> Families:
+        """Cool the chains, and now and then let the low ones replace the high. Return each one's first ancestor."""
+        target, journal, betas = self.target, self.run.journal, self._betas.ramp(self._sweeps)
+        work = len(betas) * ensemble.chains * (len(target.free) + len(target.J) // 2)
+        steps = max(1, min(work // _WORK_FOR_A_STEP, _MOST_STEPS if self._selection else 4, len(betas) // 16))
+        family = journal.once(np.arange, ensemble.chains)
+
+        def take(step: int, part: Floats) -> None:
+            energies = ensemble.cool(part, resumable=True)
+            if self.finds.wants(energies):
+                _offer(ensemble, self.finds, energies, self._attempts, family)
+            if self._selection and step < steps:
+                weights = np.exp(self._selection * (part[0] - part[-1]) * (energies - energies.min()))
+                rng = seeds.generator(self.run.seed, "kept", self._attempts, step)
+                family[:] = family[resample(ensemble, weights[None], rng)]
+
+        for step, part in enumerate(np.array_split(betas, steps), 1):
+            journal.once(take, step, part)
+        return family
 
 
 def _offer(ensemble: Ensemble, finds: Finds, energies: Floats, attempt: int, family: Families) -> None:
@@ -87,23 +123,6 @@ def _never_empty_handed(ensemble: Ensemble, finds: Finds) -> Iterator[None]:
             rows = ensemble.rows()
             finds.offer(rows[:, 0], row_energies(ensemble.target, rows), range(len(rows)))
         raise
-
-
-def _anneal(ensemble: Ensemble, finds: Finds, attempt: int, betas: Floats, selection: float) -> Families:
-    """Cool the chains, and now and then let the low ones replace the high. Return each one's first ancestor."""
-    target, family = ensemble.target, np.arange(ensemble.chains)
-    work = len(betas) * ensemble.chains * (len(target.free) + len(target.J) // 2)
-    steps = max(1, min(work // _WORK_FOR_A_STEP, _MOST_STEPS if selection else 4, len(betas) // 16))
-    for step, part in enumerate(np.array_split(betas, steps), 1):
-        energies = ensemble.cool(part)
-        if finds.wants(energies):
-            _offer(ensemble, finds, energies, attempt, family)
-        if selection and step < steps:
-            weights = np.exp(selection * (part[0] - part[-1]) * (energies - energies.min()))
-            family = family[
-                resample(ensemble, weights[None], seeds.generator(ensemble.run.seed, "kept", attempt, step))
-            ]
-    return family
 
 
 def _descend(ensemble: Ensemble, most_sweeps: int) -> Floats:

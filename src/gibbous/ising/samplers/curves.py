@@ -6,7 +6,7 @@ Z(colder) / Z(hotter) = exp(−Δβ E₀) ⟨σ(−x)⟩(hotter) / ⟨σ(x)⟩(c
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -23,6 +23,30 @@ _THERMAL = ("the energy's square", "the magnetisation", "the magnetisation's siz
 _WEAKEST_BRIDGE = 1e-3
 
 
+@dataclass(frozen=True)
+class Gauge:
+    """Measures the curves' observables. Energies are counted from the `usual` one of their rung."""
+
+    gaps: Floats
+    centres: Floats
+    usual: Floats
+    thermal: bool
+
+    @property
+    def count(self) -> int:
+        return len(_BASIC + _THERMAL * self.thermal) * len(self.usual)
+
+    def __call__(self, energies: Floats, m: Floats) -> Floats:
+        """Rows kind by kind, from energies and magnetisations (rungs, draws, chains)."""
+        gaps, centres, edge = self.gaps[:, None, None], self.centres[:, None, None], np.ones_like(energies[:1])
+        excess = energies - self.usual[:, None, None]
+        with np.errstate(over="ignore"):
+            rows = [expit(gaps * (centres - energies[:-1])), edge, edge, expit(gaps * (energies[1:] - centres)), excess]
+        if self.thermal:
+            rows += [excess**2, m, np.abs(m), m**2, (m**2) ** 2]
+        return np.concatenate(rows)
+
+
 class Curves:
     """Observables on every rung: those for log Z and, if `thermal`, those for the other curves.
 
@@ -30,26 +54,15 @@ class Curves:
     """
 
     def __init__(self, target: Target, betas: Floats, energies: Floats, thermal: bool) -> None:
-        self.target, self.betas, self._thermal = target, betas, thermal
-        self._gaps, self._usual = np.diff(betas), np.median(energies, axis=1)
-        self._centres = np.median(np.concatenate((energies[:-1], energies[1:]), axis=1), axis=1)
+        gaps, centres = np.diff(betas), np.median(np.concatenate((energies[:-1], energies[1:]), axis=1), axis=1)
+        self.target, self.betas, self.gauge = target, betas, Gauge(gaps, centres, np.median(energies, axis=1), thermal)
         kinds = _BASIC + _THERMAL * thermal
         self.names = [f"{kind} at β = {beta:.4g}" for kind in kinds for beta in betas]
-        blur, widest = target.energy_rounding, np.maximum(np.append(self._gaps, 0), np.append(0, self._gaps))
+        blur, widest = target.energy_rounding, np.maximum(np.append(gaps, 0), np.append(0, gaps))
         bridge_blur = np.minimum(widest, 1 / blur) * blur
         self.rounding = np.zeros(len(self.names))
         self.rounding[: 3 * len(betas)] = np.concatenate((bridge_blur, bridge_blur, np.full(len(betas), blur)))
         self.rounding[3 * len(betas) : 4 * len(betas)] = blur**2
-
-    def observe(self, energies: Floats, m: Floats) -> Floats:
-        """Rows kind by kind, from energies and magnetisations (rungs, draws, chains)."""
-        gaps, centres, edge = self._gaps[:, None, None], self._centres[:, None, None], np.ones_like(energies[:1])
-        excess = energies - self._usual[:, None, None]
-        with np.errstate(over="ignore"):
-            rows = [expit(gaps * (centres - energies[:-1])), edge, edge, expit(gaps * (energies[1:] - centres)), excess]
-        if self._thermal:
-            rows += [excess**2, m, np.abs(m), m**2, (m**2) ** 2]
-        return np.concatenate(rows)
 
     def _by_kind(self, means: Floats) -> Floats:
         """This object's observables, which come last, as (kinds, rungs)."""
@@ -61,11 +74,11 @@ class Curves:
         return None
 
     def _log_z(self, kinds: Floats) -> Floats:
-        steps = np.log(kinds[0, :-1] / kinds[1, 1:]) - self._gaps * (self._centres + self.target.offset)
+        steps = np.log(kinds[0, :-1] / kinds[1, 1:]) - self.gauge.gaps * (self.gauge.centres + self.target.offset)
         return len(self.target.free) * math.log(2) + np.concatenate(([0.0], np.cumsum(steps)))
 
     def _energy(self, kinds: Floats) -> Floats:
-        energy: Floats = kinds[2] + self._usual + self.target.offset
+        energy: Floats = kinds[2] + self.gauge.usual + self.target.offset
         return energy
 
     def _estimate(
@@ -84,7 +97,7 @@ class Curves:
         reach = np.array([scales.energy(self.target, beta, agreement.renewals).reach for beta in self.betas])
         cases = np.stack([usual, usual, usual])
         cases[:2, 2] += reach
-        if self._thermal:
+        if self.gauge.thermal:
             step = np.array([[-2.0], [2.0]]) / self.target.model.n
             size, field_energy = usual[5] + step, -np.abs(usual[4] * self.target.pull.sum())
             cases[:2, 3:] = np.stack(

@@ -1,10 +1,6 @@
 """Chains on a device: the one place where sweeps are run, counted and billed."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from importlib import import_module
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,27 +9,30 @@ from gibbous.errors import InputError, TooLarge
 from gibbous.ising import checks
 from gibbous.ising.kernels.moves import LANES, Block, Moves
 from gibbous.ising.ledger import Ledger
+from gibbous.ising.samplers.run import Run
+from gibbous.ising.samplers.work import Cooling, Sweeping, Work
 from gibbous.ising.samples import rows as bits
 from gibbous.ising.samples.rows import Rows, Spins
 from gibbous.ising.target import Floats, Target, Words
 from gibbous.runs import seeds
-from gibbous.runs.budget import Budget, Listener
-from gibbous.runs.workers import MAX_THREADS, available_cores
 
-TIME_LIMIT = 60.0
 MAX_CHAINS = 1 << 24
 _MOST_ENERGIES = 1 << 20  # in one block
+
+SomeWork = TypeVar("SomeWork", bound=Work)
 
 
 class Device(Protocol):
     """Holds ladders as words (groups, rungs, sites) and moves them on. `Cpu` documents the methods."""
 
     words_in_a_block: int
+    bundle: int
 
     @property
     def sweeps_for_a_draw(self) -> int: ...
-    def load(self, words: Words) -> None: ...
+    def load(self, words: Words, marks: Words | None = None) -> None: ...
     def words(self) -> Words: ...
+    def marks(self) -> Words: ...
     def write_rows(self, states: Any, draws: range, site_of: NDArray[np.int32], rows: Rows, first: int) -> None: ...
     def sweeps_in_a_piece(self, moves: Moves) -> float: ...
     def draw(self, betas: Floats, moves: Moves, clock: int, draws: int, keep: bool, measure: bool) -> Block: ...
@@ -41,50 +40,58 @@ class Device(Protocol):
     def add_spin_sums(self, states: Any, beta: float, anchors: Words, sums: Floats, extras: Floats) -> None: ...
 
 
-@dataclass
-class Run:
-    """What the ensembles of one run share. The budget's count of sweeps is also the random generator's clock."""
+class Held(NamedTuple):
+    """All that an ensemble holds of the chains in `span`, out of `chains` in all."""
 
-    seed: int
-    threads: int
-    device: str
-    budget: Budget
-    ledger: Ledger
-
-    @classmethod
-    def begin(cls, target: Target, seed: int | None, threads: int | None, device: str, budget: Budget) -> "Run":
-        """Check the options that all samplers take, and bill programming the model and its clamps."""
-        if device not in ("cpu", "cuda"):
-            raise InputError(f"device is {device!r}; it must be 'cpu' or 'cuda'")
-        threads = min(available_cores() if threads is None else checks.whole("threads", threads, 1), MAX_THREADS)
-        writes = 2 * target.model.n - len(target.free)
-        return cls(seeds.resolve(seed), threads, device, budget, Ledger(writes=writes))
+    chains: int
+    span: range
+    searching: bool
+    words: Words
+    marks: Words
 
 
 class Ensemble:
     """Independent chains, or ladders of them, from random states. Only those that are `searching` can `cool`."""
 
     def __init__(self, target: Target, chains: int, run: Run, *, searching: bool = False) -> None:
-        self.target, self.chains, self.run = target, checks.whole("chains", chains, 1), run
-        self.groups = -(-self.chains // LANES)
-        if self.chains > MAX_CHAINS or 4 * self.groups * target.model.n > bits.MAX_BYTES:
+        chains = checks.whole("chains", chains, 1)
+        if chains > MAX_CHAINS or 4 * -(-chains // LANES) * target.model.n > bits.MAX_BYTES:
             raise TooLarge(
-                f"{self.chains:,} chains of {target.model.n:,} spins pass the limit of {MAX_CHAINS:,} chains or "
+                f"{chains:,} chains of {target.model.n:,} spins pass the limit of {MAX_CHAINS:,} chains or "
                 f"{bits.MAX_BYTES >> 30} GiB; use fewer chains",
-                chains=self.chains,
+                chains=chains,
             )
-        self.device = self._open_device(searching)
+        self._open(target, run, chains, range(chains), searching)
         self.load(self.random_words("start")[:, None])
 
-    def _open_device(self, searching: bool) -> Device:
-        key = seeds.key(self.run.seed, "kernels")
-        if self.run.device == "cuda":
+    def _open(self, target: Target, run: Run, chains: int, span: range, searching: bool) -> None:
+        self.target, self.run, self._whole = target, run, (chains, span, searching)
+        self.chains, self.groups, key = len(span), -(-len(span) // LANES), seeds.key(run.seed, "kernels")
+        if run.device == "cuda":
             from gibbous.ising.kernels.cuda import open_gpu
 
-            return open_gpu(self.target.layout, self.chains, key)
-        from gibbous.ising.kernels.cpu import Cpu
+            self.device: Device = open_gpu(target.layout, chains, key)
+        else:
+            from gibbous.ising.kernels.cpu import Cpu
 
-        return Cpu(self.target.paths, self.chains, key, self.run.threads, searching)
+            self.device = Cpu(target.paths, chains, span, key, run.threads, searching)
+
+    def held(self) -> Held:
+        return Held(*self._whole, self.device.words(), self.device.marks())
+
+    @classmethod
+    def holding(cls, target: Target, run: Run, held: Held) -> "Ensemble":
+        """Go on from what an ensemble held, or from a shard of it."""
+        (ensemble := cls.__new__(cls)).__setstate__({"target": target, "run": run, "held": held})
+        return ensemble
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"target": self.target, "run": self.run, "held": self.held()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        chains, span, searching, words, marks = state["held"]
+        self._open(state["target"], state["run"], chains, span, searching)
+        self.device.load(words, marks)
 
     def random_words(self, *purpose: str | int) -> Words:
         """Random states (groups, sites). More chains leave those of the first ones as they were."""
@@ -134,64 +141,86 @@ class Ensemble:
 
     def sweep(self, beta: float, sweeps: int) -> None:
         """Sweep plain chains, and look at nothing."""
-        for _ in self.draws(np.array([beta]), Moves(1), sweeps, keep=False, measure=False):
-            pass
+        self.perform(Sweeping(beta, sweeps))
 
-    def cool(self, betas: Floats) -> Floats:
-        """Give plain chains a sweep of the search at each β, and return their energies. Raises `Exhausted`."""
-        budget, done = self.run.budget, 0
-        while done < len(betas):
-            clock = budget.sweeps
-            sweeps = budget.take(min(len(betas) - done, max(1, int(self.device.sweeps_in_a_piece(Moves(1))))), 1)
-            self.run.ledger += self._bill(1, Moves(sweeps), 1, read=done + sweeps == len(betas))
-            energies, done = self.device.cool(betas[done : done + sweeps], clock), done + sweeps
-        return energies.ravel()[: self.chains] + self.target.offset
+    def cool(self, betas: Floats, *, resumable: bool = False) -> Floats:
+        """Give plain chains a sweep of the search at each β, and return their energies."""
+        return self.perform(Cooling(self.chains, betas), resumable=resumable).energies + self.target.offset
 
-    def draws(self, betas: Floats, moves: Moves, count: int, *, keep: bool, measure: bool) -> Iterator[Block]:
-        """Take `count` draws in pieces short enough for Ctrl-C. Raises `Exhausted` when the budget ends."""
-        budget, each = self.run.budget, moves.sweeps * moves.rounds
-        piece = self.device.sweeps_in_a_piece(moves) / each
-        if piece < 1 < moves.sweeps and len(betas) == 1 and not (moves.clusters or len(moves.flips.sites)):
-            for _ in range(count):
-                self.sweep(betas[0], each - 1)
-                yield from self.draws(betas, Moves(1), 1, keep=keep, measure=measure)
-            return
-        if keep:
-            piece = min(piece, self.device.words_in_a_block / (self.groups * self.target.model.n))
-        if measure:
-            piece = min(piece, _MOST_ENERGIES / (self.groups * len(betas) * LANES))
-        while count:
-            clock = budget.sweeps
-            draws = budget.take(min(count, max(1, int(piece))), each)
-            self.run.ledger += self._bill(len(betas), moves, draws, keep or measure)
-            count -= draws
-            if keep or measure:
-                yield self.device.draw(betas, moves, clock, draws, keep, measure)
+    def perform(self, work: SomeWork, *, resumable: bool = False) -> SomeWork:
+        """Do work in pieces short enough for Ctrl-C, and return it. Raises `Exhausted` when the budget ends.
+
+        Work that is `resumable` is a step in the run's journal, and a checkpoint may be made between its pieces.
+        """
+        run, fresh = self.run, work
+        if resumable:
+            work = run.journal.once(lambda: fresh)
+        while work.done < work.count:
+            if resumable:
+                run.keeper.offer()
+            try:
+                run.budget.require(work.sweeps_each - work.ahead if not self._splits(work) else 1)
+                sent = self._send_out(work)
+            except BaseException:
+                if resumable:
+                    run.keeper.save()
+                run.keeper.close()
+                raise
+            if sent:
+                helds, parts = zip(*sent, strict=True)
+                self.device.load(np.concatenate([h.words for h in helds]), np.concatenate([h.marks for h in helds]))
+                work.join(list(parts))
+                self._count(work, parts[0].done)
             else:
-                self.device.draw(betas, moves._replace(sweeps=moves.sweeps * draws), clock, 1, keep, measure)
+                self._take_a_piece(work)
+        return work
 
-    def _bill(self, rungs: int, moves: Moves, draws: int, read: bool) -> Ledger:
+    def _splits(self, work: Work) -> bool:
+        """Whether the next piece is some sweeps of a draw that would take too long in one."""
+        moves = work.moves
+        plain = work.rungs == 1 and not (moves.clusters or len(moves.flips.sites))
+        return plain and work.ahead < moves.sweeps - 1 and self.device.sweeps_in_a_piece(moves) < work.sweeps_each
+
+    def _take_a_piece(self, work: Work) -> None:
+        budget, piece = self.run.budget, self.device.sweeps_in_a_piece(work.moves)
+        if self._splits(work):
+            sweeps = budget.allows(min(work.moves.sweeps - 1 - work.ahead, piece), 1)
+            Sweeping(work.betas[0], sweeps).take(self, budget.sweeps, sweeps)
+            budget.sweeps, work.ahead = budget.sweeps + sweeps, work.ahead + sweeps
+            self.run.ledger += Ledger(updates=sweeps * self.chains * len(self.target.free))
+            return
+        piece /= work.sweeps_each
+        if work.keeps:
+            piece = min(piece, self.device.words_in_a_block / (self.groups * self.target.model.n))
+        if work.measures:
+            piece = min(piece, _MOST_ENERGIES / (self.groups * work.rungs * LANES))
+        draws = budget.allows(min(work.count - work.done, piece), work.sweeps_each - work.ahead)
+        try:
+            work.take(self, budget.sweeps, draws)
+        finally:  # Even after Ctrl-C, no later sweep may get the same noise.
+            self._count(work, draws)
+
+    def _send_out(self, work: Work) -> list[tuple[Held, Work]]:
+        """What each shard holds and has kept after some draws on the cluster. Nothing here is changed yet."""
+        if self.run.cluster is None or self.run.cluster.shared is not self.target:
+            return []
+        from gibbous.ising.samplers.spreading import send_out
+
+        return send_out(self, self.run.cluster, work)
+
+    def _count(self, work: Work, draws: int) -> None:
         """Swaps need every rung's energy. A chip cannot make a flip or cluster move, so each is a read and a write."""
-        states, n, free = draws * self.chains * rungs, self.target.model.n, len(self.target.free)
-        moved = len(moves.flips.sites) + moves.clusters * free
-        reads = n * (moves.rounds if rungs > 1 else read) + moved
-        return Ledger(states * free * moves.sweeps * moves.rounds, states * reads, states * moved)
+        moves, states, free = work.moves, self.chains * work.rungs, len(self.target.free)
+        sweeps, moved = draws * work.sweeps_each - work.ahead, draws * (len(moves.flips.sites) + moves.clusters * free)
+        reads = self.target.model.n * (draws * moves.rounds if work.rungs > 1 else work.reads(draws)) + moved
+        self.run.ledger += Ledger(states * free * sweeps, states * reads, states * moved)
+        self.run.budget.sweeps += sweeps
+        work.done, work.ahead = work.done + draws, 0
 
     def by_chain(self, lanes: NDArray[Any]) -> NDArray[Any]:
         """A block's measurements (draws, groups, rungs, lanes) as (rungs, draws, chains)."""
         draws, _, rungs, _ = lanes.shape
         return lanes.transpose(2, 0, 1, 3).reshape(rungs, draws, -1)[:, :, : self.chains]
-
-
-def limited_budget(
-    time_limit: float | None, max_sweeps: int | None, listener: Listener | None, usual_s: float = TIME_LIMIT
-) -> Budget:
-    """A count of sweeps alone has no time limit, so that it repeats a run on a slower machine too."""
-    import_module("gibbous.ising.kernels.cpu")  # Like compiling, loading Numba is not the run's time.
-    if time_limit is None:
-        time_limit = usual_s if max_sweeps is None else math.inf
-    most = math.inf if max_sweeps is None else checks.whole("max_sweeps", max_sweeps, 0)
-    return Budget(checks.positive("time_limit", time_limit), most, listener)
 
 
 def chain_count(chains: int | None, initial_states: ArrayLike | None, n: int) -> int:
@@ -200,3 +229,9 @@ def chain_count(chains: int | None, initial_states: ArrayLike | None, n: int) ->
         return chains
     spins = None if initial_states is None else checks.spins("initial_states", initial_states, n)
     return len(spins) if spins is not None and spins.ndim == 2 else 64
+
+
+def chains_and_starts(chains: int | None, initial_states: ArrayLike | None, n: int) -> tuple[int, Spins | None]:
+    """Both, checked and in the one form that tells a job from another."""
+    starts = None if initial_states is None else checks.spins("initial_states", initial_states, n)
+    return checks.whole("chains", chain_count(chains, starts, n), 1), starts

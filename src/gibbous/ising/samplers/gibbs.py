@@ -1,21 +1,22 @@
 """Plain heat-bath chains on a fixed plan."""
 
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from gibbous.errors import InputError
 from gibbous.ising import checks
 from gibbous.ising.conditioning import Clamp
-from gibbous.ising.kernels.moves import Moves
 from gibbous.ising.model import Model
-from gibbous.ising.samplers.ensemble import Ensemble, Run, chain_count
-from gibbous.ising.samples import rows as bits
+from gibbous.ising.samplers.ensemble import Ensemble, chains_and_starts
+from gibbous.ising.samplers.run import Run
+from gibbous.ising.samplers.work import Keeping, Sweeping
 from gibbous.ising.samples.claims import Evidence
 from gibbous.ising.samples.evidence import no_states, row_energies, whole_chains
 from gibbous.ising.samples.sample_set import SampleSet
 from gibbous.ising.target import Target
+from gibbous.runs.archive import File
 from gibbous.runs.budget import Budget, Listener
 from gibbous.stats import Chains
 
@@ -53,6 +54,9 @@ def gibbs(
     threads: int | None = None,
     device: str = "cpu",
     progress: Listener | None = None,
+    checkpoint: File | None = None,
+    checkpoint_every: float | None = None,
+    executor: Any = None,
 ) -> SampleSet:
     """Run independent heat-bath chains by `plan`, and keep every draw.
 
@@ -66,6 +70,9 @@ def gibbs(
         threads: Every core if left out.
         device: "cpu" or "cuda".
         progress: Called with a `Progress` about ten times a second.
+        checkpoint: A file that keeps the run as it goes. The same call, or `gibbous.resume`, goes on from it.
+        checkpoint_every: Seconds; 30, or more where writing would take over 1.5% of the time.
+        executor: A `concurrent.futures.Executor` or a Dask `Client` that sweeps the chains. The draws are the same.
 
     >>> pair = Model.from_ising({"a": -1.0}, {("a", "b"): -0.5})
     >>> gibbs(pair, 1.0, Plan(100, 1000), seed=1).marginals()["a"].covers(0.8808)
@@ -77,27 +84,27 @@ def gibbs(
         raise InputError(f"plan is {plan!r}; it must be an ising.Plan(burn_in, draws, thin)")
     run = Run.begin(target, seed, threads, device, Budget(listener=progress))
     run.budget.expected_sweeps = max(plan.sweeps, 1)
-    ensemble = Ensemble(target, chain_count(chains, initial_states, model.n), run)
-    rows = bits.blank(ensemble.chains, plan.draws, model.n)
-    if initial_states is not None:
-        ensemble.start_from(initial_states)
-
-    ensemble.sweep(beta, plan.burn_in)
-    done = 0
-    for block in ensemble.draws(np.array([beta]), Moves(plan.thin), plan.draws, keep=True, measure=False):
-        ensemble.device.write_rows(block.states, range(len(block.states)), target.site_of, rows, done)
-        done += len(block.states)
+    run.use(executor, target)
+    chains, starts = chains_and_starts(chains, initial_states, model.n)
+    job = "gibbs", target, {"beta": beta, "plan": plan, "chains": chains, "initial_states": starts}
+    with run.kept(checkpoint, checkpoint_every, job, {}):
+        ensemble = run.journal.once(Ensemble, target, chains, run)
+        keeping = Keeping(chains, model.n, beta, plan.thin, plan.draws)
+        if starts is not None:
+            run.journal.once(ensemble.start_from, starts)
+        ensemble.perform(Sweeping(beta, plan.burn_in), resumable=True)
+        rows = ensemble.perform(keeping, resumable=True).rows
+        run.keeper.save()
 
     def weigh(draws: SampleSet) -> Evidence:
         return whole_chains(target, beta, rows, draws.energies, run.threads) if plan.draws else no_states()
 
-    starts = "random" if initial_states is None else "given"
     return SampleSet(
         target,
         rows.reshape(-1, rows.shape[2]),
         lambda: row_energies(target, rows),
         weigh,
-        Chains(beta, plan.burn_in, plan.thin, ensemble.chains, starts),
+        Chains(beta, plan.burn_in, plan.thin, chains, "random" if starts is None else "given"),
         "gibbs",
         run.ledger,
         run.seed,

@@ -1,7 +1,7 @@
 """Population annealing: many states are cooled together, and resampled at each step by their Boltzmann weights."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +9,15 @@ from scipy import optimize, special
 
 from gibbous.errors import NotConverged
 from gibbous.ising.kernels.moves import Moves
-from gibbous.ising.samplers.ensemble import Ensemble, Run
+from gibbous.ising.samplers.ensemble import Ensemble
 from gibbous.ising.samplers.resampling import resample
+from gibbous.ising.samplers.run import Run
 from gibbous.ising.samplers.scouts import disperse
 from gibbous.ising.samplers.structure import Structure
+from gibbous.ising.samplers.work import Measuring
 from gibbous.ising.samples import rows as bits
 from gibbous.ising.samples.building import population_evidence
-from gibbous.ising.samples.claims import Evidence
+from gibbous.ising.samples.claims import Claims, Evidence
 from gibbous.ising.samples.evidence import refusing
 from gibbous.ising.samples.rows import Rows
 from gibbous.ising.samples.sample_set import SampleSet
@@ -44,54 +46,85 @@ class Annealed:
     missed: float  # the probability of a state that scouts found and no population holds
 
 
-def anneal_rounds(target: Target, beta: float, populations: int, run: Run, max_bytes: int) -> Iterator[SampleSet]:
-    """Ever larger and slower annealings, each from scratch. Sizes stop growing at `max_bytes`."""
-    size, sweeps, flips = _FIRST_SIZE, _FIRST_SWEEPS, Structure(target).flips
-    scouted = _lowest_scouted(target, beta, run)
-    largest = max_bytes // (populations * (4 * bits.pieces(target.model.n) + 8))
-    while True:
-        run.budget.stage = f"annealing populations of {size:,}"
-        ensemble = Ensemble(target, populations * size, run)
-        annealed = _anneal(ensemble, beta, populations, Moves(sweeps, 1, flips), scouted)
-        yield _sample_set(target, beta, annealed)
-        if 2 * size > largest or _problem(annealed):
-            sweeps *= 2
-        if 2 * size <= largest:
-            size *= 2
+class Rounds:
+    """Ever larger and slower annealings, each from scratch. Sizes stop growing at `max_bytes`.
+
+    Attributes:
+        best: The last round that was sound or, if none was, the last.
+    """
+
+    def __init__(self, target: Target, beta: float, populations: int, run: Run, max_bytes: int) -> None:
+        self.target, self.beta, self.populations, self.run = target, beta, populations, run
+        self._size, self._moves = _FIRST_SIZE, Moves(_FIRST_SWEEPS, 1, Structure(target).flips)
+        self._largest = max_bytes // (populations * (4 * bits.pieces(target.model.n) + 8))
+        self.best: Annealed | None = None
+
+    def anneal(self, shortfall: Callable[[Claims], float]) -> None:
+        """Go on until a round is precise enough. Raises `Exhausted`."""
+        journal = self.run.journal
+        scouted = journal.once(_lowest_scouted, self.target, self.beta, self.run)
+
+        def one_round() -> bool:
+            self.run.budget.stage = f"annealing populations of {self._size:,}"
+            annealed = journal.once(self._anneal, scouted)
+            problem, roomy = _problem(annealed), 2 * self._size <= self._largest
+            if not problem or self.best is None or _problem(self.best):
+                self.best = annealed
+            if not problem and shortfall(sample_set(self.target, self.beta, annealed)._claims()) <= 1:
+                self.run.keeper.save()  # A run to a finer precision goes on from here.
+                return False
+            self._moves = self._moves._replace(sweeps=self._moves.sweeps * (2 if problem or not roomy else 1))
+            self._size *= 1 + roomy
+            return True
+
+        journal.repeat(one_round)
+
+    def _anneal(self, scouted: float) -> Annealed:
+        chains, journal = self.populations * self._size, self.run.journal
+        descent = journal.once(lambda: Descent(Ensemble(self.target, chains, self.run), self.populations))
+        journal.repeat(lambda: descent.go_on(self._moves, self.beta))
+        return descent.annealed(scouted)
 
 
 def _lowest_scouted(target: Target, beta: float, run: Run) -> float:
     """The lowest energy, as the kernels count it, among some chains that were spread over the modes."""
     scouts = Ensemble(target, _SCOUTS, run)
     disperse(scouts, beta)
-    blocks = scouts.draws(np.array([beta]), Moves(1), 16, keep=False, measure=True)
-    return min(float(block.energies.min()) for block in blocks)
+    return float(scouts.perform(Measuring(_SCOUTS, np.array([beta]), Moves(1), 16)).lowest.min())
 
 
-def _anneal(ensemble: Ensemble, target_beta: float, populations: int, moves: Moves, scouted: float) -> Annealed:
-    target, run = ensemble.target, ensemble.run
-    size, rng = ensemble.chains // populations, seeds.generator(run.seed, "resampling", run.budget.sweeps)
-    family, log_z = np.arange(ensemble.chains), np.full(populations, len(target.free) * math.log(2))
+class Descent:
+    """One round's populations on their way down from β = 0."""
 
-    def sweep(beta: float) -> Floats:
-        (block,) = ensemble.draws(np.array([beta]), moves, 1, keep=False, measure=True)
-        return ensemble.by_chain(block.energies).reshape(populations, size)
+    def __init__(self, ensemble: Ensemble, populations: int) -> None:
+        self.ensemble, self.beta, self.energies = ensemble, 0.0, np.empty((populations, 0))
+        self.family = np.arange(ensemble.chains)
+        self.log_z = np.full(populations, len(ensemble.target.free) * math.log(2))
 
-    beta = 0.0
-    energies = sweep(beta)
-    while beta < target_beta:
+    def go_on(self, moves: Moves, last_beta: float) -> bool:
+        """Sweep at the present β and, unless that is the last, resample for the next."""
+        ensemble, run = self.ensemble, self.ensemble.run
+        swept = ensemble.perform(Measuring(ensemble.chains, np.array([self.beta]), moves, 1), resumable=True)
+        self.energies = energies = swept.energies.reshape(len(self.log_z), -1)
+        if self.beta >= last_beta:
+            return False
         lowest = energies.min(axis=1, keepdims=True)
-        step = _step(energies - lowest, target_beta - beta)
+        step = _step(energies - lowest, last_beta - self.beta)
         with np.errstate(over="ignore"):
             log_weights = -step * (energies - lowest)
-        log_z += special.logsumexp(log_weights, axis=1) - math.log(size) - step * lowest[:, 0]
-        parents = resample(ensemble, np.exp(log_weights), rng)
-        family, beta = family[parents], target_beta if step == target_beta - beta else beta + step
-        energies = sweep(beta)
-    rho = float((np.bincount(family) ** 2).sum() / ensemble.chains)
-    level = special.logsumexp(log_z) - math.log(populations)
-    missed = math.exp(min(0.0, -beta * scouted - level)) if scouted < energies.min() - target.energy_rounding else 0.0
-    return Annealed(ensemble.rows()[:, 0], energies + target.offset, log_z - beta * target.offset, rho, missed)
+        self.log_z += special.logsumexp(log_weights, axis=1) - math.log(energies.shape[1]) - step * lowest[:, 0]
+        parents = resample(ensemble, np.exp(log_weights), seeds.generator(run.seed, "resampling", run.budget.sweeps))
+        self.family, self.beta = self.family[parents], last_beta if step == last_beta - self.beta else self.beta + step
+        return True
+
+    def annealed(self, scouted: float) -> Annealed:
+        ensemble, target, beta = self.ensemble, self.ensemble.target, self.beta
+        rho = float((np.bincount(self.family) ** 2).sum() / ensemble.chains)
+        level = special.logsumexp(self.log_z) - math.log(len(self.log_z))
+        lower = scouted < self.energies.min() - target.energy_rounding
+        missed = math.exp(min(0.0, -beta * scouted - level)) if lower else 0.0
+        log_z = self.log_z - beta * target.offset
+        return Annealed(ensemble.rows()[:, 0], self.energies + target.offset, log_z, rho, missed)
 
 
 def _step(excess: Floats, left: float) -> float:
@@ -122,7 +155,7 @@ def _problem(annealed: Annealed) -> str | None:
     return None
 
 
-def _sample_set(target: Target, beta: float, annealed: Annealed) -> SampleSet:
+def sample_set(target: Target, beta: float, annealed: Annealed) -> SampleSet:
     shares = _shares(annealed)
 
     def weigh(draws: SampleSet) -> Evidence:

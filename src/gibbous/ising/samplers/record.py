@@ -1,14 +1,16 @@
 """What a run of any length keeps, in bounded memory: sums over batches, and every so-manyth state."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.ising.kernels.moves import Block, Moves
+from gibbous.ising.samplers.curves import Gauge
 from gibbous.ising.samplers.ensemble import Ensemble
+from gibbous.ising.samplers.work import Work
 from gibbous.ising.samples import rows as bits
 from gibbous.ising.samples.rows import Rows
 from gibbous.ising.samples.spin_sums import SpinBatch, SpinSums, plan_sums, pool_sizes
@@ -16,8 +18,23 @@ from gibbous.ising.target import Floats, Words
 from gibbous.stats.batches import Batches, DoublingBatches
 from gibbous.stats.chains import TRUSTED_CHAINS
 
-Observe = Callable[[Floats, Floats], Floats]
-"""From energies and magnetisations (rungs, draws, chains) to scalar observables (observables, draws, chains)."""
+
+@dataclass(frozen=True)
+class Observer:
+    """The scalar observables: energy, m and |m| on the last rung, and then the curves' or the other rungs' energies."""
+
+    offset: float
+    rungs: int
+    gauge: Gauge | None
+
+    @property
+    def count(self) -> int:
+        return 3 + (self.gauge.count if self.gauge else self.rungs - 1)
+
+    def __call__(self, energies: Floats, m: Floats) -> Floats:
+        """From the kernels' energies and magnetisations (rungs, draws, chains) to (observables, draws, chains)."""
+        own = np.stack([energies[-1] + self.offset, m[-1], np.abs(m[-1])])
+        return np.concatenate((own, self.gauge(energies, m) if self.gauge else energies[:-1]))
 
 
 @dataclass(frozen=True)
@@ -37,23 +54,38 @@ class BatchSums:
 
 
 class KeptStates:
-    """Every `stride`-th draw. When they fill their room, every other one goes and the stride doubles."""
+    """Every `stride`-th draw. When there would be more than `room` for a chain, every other one goes."""
 
-    def __init__(self, ensemble: Ensemble, max_bytes: int) -> None:
-        self.ensemble, self.stride, self.seen = ensemble, 1, 0
-        n, chains = ensemble.target.model.n, ensemble.chains
-        self._room = max(2, max_bytes // (chains * (4 * bits.pieces(n) + 8)))
+    def __init__(self, chains: int, n: int, room: float, stride: int = 1, seen: int = 0) -> None:
+        self.room, self.stride, self.seen, self._n = room, stride, seen, n
         self._parts = [bits.blank(chains, 0, n)]
 
-    def add(self, block: Block) -> None:
+    def add(self, ensemble: Ensemble, block: Block) -> None:
         draws = len(block.energies)
-        while (self.seen + draws) // self.stride > self._room:
-            self._parts, self.stride = self._every_other(), 2 * self.stride
+        self._make_room(draws)
         if wanted := range((-1 - self.seen) % self.stride, draws, self.stride):
-            target = self.ensemble.target
-            self._parts.append(bits.blank(self.ensemble.chains, len(wanted), target.model.n))
-            self.ensemble.device.write_rows(block.states, wanted, target.site_of, self._parts[-1], 0)
+            self._parts.append(bits.blank(ensemble.chains, len(wanted), self._n))
+            ensemble.device.write_rows(block.states, wanted, ensemble.target.site_of, self._parts[-1], 0)
         self.seen += draws
+
+    def part(self, chains: slice, draws: int) -> "KeptStates":
+        """For the next draws of some chains. It takes only those that will stay."""
+        return KeptStates(len(self._parts[0][chains]), self._n, math.inf, self._stride_after(draws), self.seen)
+
+    def join(self, parts: list["KeptStates"]) -> None:
+        self._make_room(parts[0].seen - self.seen)
+        rows = np.concatenate([np.concatenate(part._parts, axis=1) for part in parts])
+        self._parts, self.seen = self._parts + [rows] * bool(rows.size), parts[0].seen
+
+    def _stride_after(self, draws: int) -> int:
+        stride = self.stride
+        while (self.seen + draws) // stride > self.room:
+            stride *= 2
+        return stride
+
+    def _make_room(self, draws: int) -> None:
+        while self.stride < self._stride_after(draws):
+            self._parts, self.stride = self._every_other(), 2 * self.stride
 
     def _every_other(self) -> list[Rows]:
         starts = np.cumsum([0] + [part.shape[1] for part in self._parts[:-1]])
@@ -67,19 +99,63 @@ class KeptStates:
         return np.concatenate([part[:, a:b] for part, (a, b) in zip(self._parts, ends, strict=True)], axis=1)
 
 
+class Summing(Work):
+    """One batch of a record. By observable and chain, it sums the values less the chain's first, and their squares."""
+
+    keeps = measures = True
+    by_chain = ("pivots", "sums", "squares", "swaps", "trips")
+
+    def __init__(self, record: "Record") -> None:
+        super().__init__(record.betas, record.moves, record.batches.length)
+        self.observer, self.anchors, self.kept = record.observer, record.anchors, record.kept
+        self.pools, chains = record.pools, record.ensemble.chains
+        self.spins: SpinSums | None = record.spins
+        self.pivots, self.sums, self.squares = (np.full((self.observer.count, chains), x) for x in (np.nan, 0.0, 0.0))
+        self.swaps, self.trips = np.zeros((self.rungs, chains), np.int64), np.zeros(chains, np.int64)
+
+    def _add(self, ensemble: Ensemble, block: Block) -> None:
+        from gibbous.ising.kernels.conditional_means import add_in_order
+
+        self.spins = self.spins or SpinSums.zeros(len(ensemble.target.free), self.pools, len(self.anchors) > 0)
+        ensemble.device.add_spin_sums(block.states, self.betas[-1], self.anchors, self.spins.sums, self.spins.extras)
+        self.kept.add(ensemble, block)
+        values = self.observer(ensemble.by_chain(block.energies), ensemble.by_chain(block.magnetizations))
+        if np.isnan(self.pivots[0, 0]):
+            self.pivots = values[:, 0].copy()
+        add_in_order(np.ascontiguousarray(values), self.pivots, self.sums, self.squares)
+        self.swaps += ensemble.by_chain(block.swaps[None])[:, 0]
+        self.trips += block.trips.ravel()[: ensemble.chains]
+
+    def part(self, chains: slice, draws: int) -> Self:
+        part = super().part(chains, draws)
+        part.kept, part.spins = self.kept.part(chains, draws), None
+        return part
+
+    def join(self, parts: list[Self]) -> None:
+        super().join(parts)
+        self.kept.join([part.kept for part in parts])
+        for part in parts:
+            assert self.spins
+            assert part.spins
+            self.spins.sums[:] += part.spins.sums
+            self.spins.extras[:] += part.spins.extras
+
+
 class Record:
     """Takes draws from an ensemble, a batch at a time."""
 
     def __init__(
-        self, ensemble: Ensemble, betas: Floats, moves: Moves, anchors: Words, observe: Observe, max_kept_bytes: int
+        self, ensemble: Ensemble, betas: Floats, moves: Moves, anchors: Words, observer: Observer, max_kept_bytes: int
     ) -> None:
-        self.ensemble, self.betas, self.moves, self._anchors, self._observe = ensemble, betas, moves, anchors, observe
-        self.pools, most = plan_sums(ensemble.target, ensemble.chains)
-        self.batches = DoublingBatches[BatchSums](most, 1 if ensemble.chains >= TRUSTED_CHAINS else 4)
-        self.kept = KeptStates(ensemble, max_kept_bytes)
+        self.ensemble, self.betas, self.moves, self.anchors, self.observer = ensemble, betas, moves, anchors, observer
+        target, chains = ensemble.target, ensemble.chains
+        self.pools, most = plan_sums(target, chains)
+        self.batches: DoublingBatches[BatchSums] = DoublingBatches(most, 1 if chains >= TRUSTED_CHAINS else 4)
+        room = max(2, max_kept_bytes // (chains * (4 * bits.pieces(target.model.n) + 8)))
+        self.kept = KeptStates(chains, target.model.n, room)
         self.first_sweep = ensemble.run.budget.sweeps
+        self.spins = SpinSums.zeros(len(target.free), self.pools, anchored=len(anchors) > 0)
         self._pivot = np.empty(0)
-        self._spins = SpinSums.zeros(len(ensemble.target.free), self.pools, anchored=len(anchors) > 0)
 
     @property
     def draws(self) -> int:
@@ -88,22 +164,15 @@ class Record:
 
     def take_batch(self) -> None:
         """A batch that the budget cuts short is left out, so the result depends only on the sweeps done."""
-        ensemble, chains, spins = self.ensemble, self.ensemble.chains, self._spins
-        sums: list[Any] = []
-        for block in ensemble.draws(self.betas, self.moves, self.batches.length, keep=True, measure=True):
-            ensemble.device.add_spin_sums(block.states, self.betas[-1], self._anchors, spins.sums, spins.extras)
-            self.kept.add(block)
-            values = self._observe(ensemble.by_chain(block.energies), ensemble.by_chain(block.magnetizations))
-            if not len(self._pivot):
-                self._pivot = values[:, 0, 0].copy()
-            values -= self._pivot[:, None, None]
-            by_chain = np.zeros((len(values), -(-chains // self.pools) * self.pools))
-            by_chain[:, :chains] = values.sum(axis=1)
-            by_pool = by_chain.reshape(len(values), -1, self.pools).sum(axis=1)
-            swaps = ensemble.by_chain(block.swaps[None]).sum(axis=(1, 2))[:-1]
-            piece = [by_pool, np.einsum("odc,odc->o", values, values), swaps, block.trips.ravel()[:chains]]
-            sums = [total + part for total, part in zip(sums, piece, strict=True)] if sums else piece
-        self.batches.append(BatchSums(spins.closed(), *sums))
+        batch, chains = self.ensemble.perform(Summing(self), resumable=True), self.ensemble.chains
+        if not len(self._pivot):
+            self._pivot = batch.pivots[:, 0].copy()
+        shifts = batch.pivots - self._pivot[:, None]
+        by_chain = np.zeros((len(shifts), -(-chains // self.pools) * self.pools))
+        by_chain[:, :chains] = batch.sums + batch.count * shifts
+        by_pool = by_chain.reshape(len(shifts), -1, self.pools).sum(axis=1)
+        squares = (batch.squares + shifts * (batch.sums + by_chain[:, :chains])).sum(axis=1)
+        self.batches.append(BatchSums(self.spins.closed(), by_pool, squares, batch.swaps.sum(axis=1)[:-1], batch.trips))
 
     def scalars(self, first: int, rounding: Floats) -> Batches:
         """The scalar observables in the batches from `first` on."""

@@ -4,22 +4,25 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from numpy.typing import ArrayLike
 
-from gibbous.errors import InputError, NotConverged
+from gibbous.errors import InputError
 from gibbous.ising import checks
 from gibbous.ising.conditioning import Clamp
 from gibbous.ising.model import Model
-from gibbous.ising.samplers import adaptive
+from gibbous.ising.samplers import adaptive, population
 from gibbous.ising.samplers.cross_check import cross_checked
-from gibbous.ising.samplers.ensemble import Ensemble, Run, chain_count, limited_budget
-from gibbous.ising.samplers.population import FEWEST_POPULATIONS, anneal_rounds
+from gibbous.ising.samplers.ensemble import Ensemble, chains_and_starts
+from gibbous.ising.samplers.population import FEWEST_POPULATIONS
+from gibbous.ising.samplers.run import Run, limited_budget, limits_of
 from gibbous.ising.samplers.scouts import disperse
-from gibbous.ising.samplers.stage import Stages
+from gibbous.ising.samplers.stage import Report, Stages
 from gibbous.ising.samples.claims import Claims
 from gibbous.ising.samples.sample_set import SampleSet
 from gibbous.ising.target import Target
+from gibbous.runs.archive import File
 from gibbous.runs.budget import Exhausted, Listener
 from gibbous.stats import Estimate
 
@@ -50,6 +53,9 @@ def sample(
     device: str = "cpu",
     max_kept_bytes: int = MAX_KEPT_BYTES,
     progress: Listener | None = None,
+    checkpoint: File | None = None,
+    checkpoint_every: float | None = None,
+    executor: Any = None,
 ) -> SampleSet:
     """Sample until every marginal's standard error is below `precision`.
 
@@ -72,25 +78,33 @@ def sample(
     """
     beta = checks.inverse_temperature(beta)
     target = Target(model, clamp, beta)
-    _check_method(method, log_z, device, initial_states is not None)
+    check_method(method, log_z, device, initial_states is not None)
     shortfall = partial(_shortfall, checks.positive("precision", precision), log_z, beta * target.energy_rounding)
     room = checks.whole("max_kept_bytes", max_kept_bytes, 0)
     run = Run.begin(target, seed, threads, device, limited_budget(time_limit, max_sweeps, progress))
-
+    run.use(executor, target)
     if method == "population":
-        populations = 16 if chains is None else checks.whole("chains", chains, FEWEST_POPULATIONS)
-        draws = _by_populations(target, beta, populations, run, room, shortfall)
-    else:
-        ensemble = Ensemble(target, chain_count(chains, initial_states, model.n), run)
-        stages = Stages(ensemble, lambda report: shortfall(report.claims), room)
-        with suppress(Exhausted):
-            if initial_states is None:
-                disperse(ensemble, beta)
-            else:
-                ensemble.start_from(initial_states)
-            (partial(adaptive.tempering, curves="log_z") if log_z else _METHODS[method])(stages, beta)
-        first = "tempering" if log_z else method.replace("auto", "gibbs")
-        draws = adaptive.sample_set(stages, beta, "dispersed" if initial_states is None else "given", first)
+        chains = 16 if chains is None else checks.whole("chains", chains, FEWEST_POPULATIONS)
+    chains, starts = chains_and_starts(chains, initial_states, model.n)
+    options = {"beta": beta, "method": method, "log_z": bool(log_z), "chains": chains, "initial_states": starts}
+
+    def goal(report: Report) -> float:
+        return shortfall(report.claims)
+
+    job = "sample", target, options | {"max_kept_bytes": room}
+    with run.kept(checkpoint, checkpoint_every, job, limits_of(run.budget, precision=float(precision)), goal=goal):
+        if method == "population":
+            draws = _by_populations(target, beta, chains, run, room, shortfall)
+        else:
+            stages = run.journal.once(lambda: Stages(Ensemble(target, chains, run), goal, room))
+            with suppress(Exhausted):
+                if starts is None:
+                    run.journal.once(disperse, stages.ensemble, beta)
+                else:
+                    run.journal.once(stages.ensemble.start_from, starts)
+                (partial(adaptive.tempering, curves="log_z") if log_z else _METHODS[method])(stages, beta)
+            first = "tempering" if log_z else method.replace("auto", "gibbs")
+            draws = adaptive.sample_set(stages, beta, "dispersed" if starts is None else "given", first)
     if initial_states is None:
         draws = cross_checked(draws, beta)
     return replace(draws, ledger=run.ledger, seed=run.seed, sweeps=run.budget.sweeps)
@@ -109,6 +123,9 @@ def log_z(
     seed: int | None = None,
     threads: int | None = None,
     device: str = "cpu",
+    checkpoint: File | None = None,
+    checkpoint_every: float | None = None,
+    executor: Any = None,
 ) -> Estimate:
     """The natural logarithm of the partition function, to a standard error of `precision` if the limits allow.
 
@@ -130,10 +147,13 @@ def log_z(
         seed=seed,
         threads=threads,
         device=device,
+        checkpoint=checkpoint,
+        checkpoint_every=checkpoint_every,
+        executor=executor,
     ).log_z()
 
 
-def _check_method(method: str, log_z: bool, device: str, given_starts: bool) -> None:
+def check_method(method: str, log_z: bool, device: str, given_starts: bool) -> None:
     if method not in (*_METHODS, "population"):
         raise InputError(f"method is {method!r}; it must be one of {', '.join(_METHODS)} or population")
     if log_z and method in ("gibbs", "cluster"):
@@ -156,13 +176,9 @@ def _by_populations(
     target: Target, beta: float, populations: int, run: Run, room: int, shortfall: "partial[float]"
 ) -> SampleSet:
     """The first round that is precise enough or, at a limit, the last that was sound."""
-    sound = latest = None
+    rounds = run.journal.once(population.Rounds, target, beta, populations, run, room)
     with suppress(Exhausted):
-        for latest in anneal_rounds(target, beta, populations, run, room):
-            with suppress(NotConverged):
-                longer, sound = shortfall(latest._claims()), latest
-                if longer <= 1:
-                    break
-    if latest is None:
+        rounds.anneal(shortfall)
+    if rounds.best is None:
         return adaptive.unfinished(Ensemble(target, populations, run), beta, "random", "population")
-    return latest if sound is None else sound
+    return population.sample_set(target, beta, rounds.best)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +13,13 @@ from gibbous.ising.conditioning import Clamp
 from gibbous.ising.ledger import Ledger
 from gibbous.ising.model import Model
 from gibbous.ising.samplers import adaptive
-from gibbous.ising.samplers.ensemble import Ensemble, Run, chain_count, limited_budget
+from gibbous.ising.samplers.ensemble import Ensemble, chains_and_starts
+from gibbous.ising.samplers.run import Run, limited_budget, limits_of
 from gibbous.ising.samplers.scouts import disperse
 from gibbous.ising.samplers.stage import Report, Stages
 from gibbous.ising.samplers.tempering import Tempering
 from gibbous.ising.target import Target
-from gibbous.runs.archive import Saveable
+from gibbous.runs.archive import File, Saveable
 from gibbous.runs.budget import Exhausted, Listener
 from gibbous.stats import Estimate
 
@@ -69,6 +71,9 @@ def scan(
     threads: int | None = None,
     device: str = "cpu",
     progress: Listener | None = None,
+    checkpoint: File | None = None,
+    checkpoint_every: float | None = None,
+    executor: Any = None,
 ) -> Scan:
     """Energy, magnetisation, their fluctuations, log Z and entropy at each of `betas`.
 
@@ -91,10 +96,13 @@ def scan(
         slowest = report.summary.tau[np.isfinite(report.summary.tau)].max(initial=0.5)
         return float(slowest / (2 * report.scalars.chains * report.scalars.draws) / precision / precision)
 
-    stages = Stages(Ensemble(target, chain_count(chains, None, model.n), run), shortfall, 0)
-    with suppress(Exhausted):
-        disperse(stages.ensemble, coldest)
-        Tempering(stages, np.unique(wanted), "thermal").run()
+    run.use(executor, target)
+    chains = chains_and_starts(chains, None, model.n)[0]
+    job, limits = ("scan", target, {"betas": wanted, "chains": chains}), limits_of(run.budget, precision=precision)
+    with run.kept(checkpoint, checkpoint_every, job, limits, goal=shortfall), suppress(Exhausted):
+        stages = run.journal.once(lambda: Stages(Ensemble(target, chains, run), shortfall, 0))
+        run.journal.once(disperse, stages.ensemble, coldest)
+        run.journal.once(Tempering, stages, np.unique(wanted), "thermal").run()
     adaptive.sample_set(
         stages, coldest, "dispersed", "tempering"
     ).mean_energy()  # This raises the refusal, if there is one.

@@ -3,6 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,14 +13,16 @@ from gibbous.ising import checks
 from gibbous.ising.conditioning import Clamp
 from gibbous.ising.elimination import exact, is_cheap
 from gibbous.ising.model import Model
-from gibbous.ising.samplers.annealing import search
-from gibbous.ising.samplers.ensemble import Run, chain_count, limited_budget
+from gibbous.ising.samplers.annealing import Annealer
+from gibbous.ising.samplers.ensemble import chains_and_starts
 from gibbous.ising.samplers.finds import Finds, Reached
 from gibbous.ising.samplers.reduction import Reduction
+from gibbous.ising.samplers.run import Run, limited_budget, limits_of
 from gibbous.ising.samples import rows as bits
 from gibbous.ising.samples.building import from_search, no_distribution
 from gibbous.ising.samples.sample_set import SampleSet
 from gibbous.ising.target import Target
+from gibbous.runs.archive import File
 from gibbous.runs.budget import Exhausted, Listener
 from gibbous.stats import Search
 
@@ -41,6 +44,9 @@ def solve(
     threads: int | None = None,
     device: str = "cpu",
     progress: Listener | None = None,
+    checkpoint: File | None = None,
+    checkpoint_every: float | None = None,
+    executor: Any = None,
 ) -> SampleSet:
     """Find states of low energy. The result is a search set: the best different states, lowest first.
 
@@ -61,28 +67,38 @@ def solve(
     problem, objective = Target.for_search(model, clamp), model.objective
     goal = -math.inf if target is None else (checks.number("target", target) - objective.shift) / objective.scale
     run = Run.begin(problem, seed, threads, device, limited_budget(time_limit, max_sweeps, progress, TIME_LIMIT))
+    starts = None
     if chains is not None or initial_states is not None:
-        chains = checks.whole("chains", chain_count(chains, initial_states, model.n), 1)
+        chains, starts = chains_and_starts(chains, initial_states, model.n)
 
     reduction = Reduction(problem)
     left = reduction.target
-    starts = (
-        None if initial_states is None else reduction.narrow(checks.spins("initial_states", initial_states, model.n))
-    )
-    finds = Finds(left, run, goal + (left is not problem) * 4 * problem.tie)
-    attempts = search(left, run, finds, chains, starts)
-    with suppress(Reached, KeyboardInterrupt):
-        with suppress(Exhausted):
-            while target is not None and len(problem.free) > _AT_ONCE and run.ledger.updates < _UPDATES_FIRST:
-                next(attempts)
-        if (device == "cpu" or not len(problem.free)) and is_cheap(model, clamp=clamp):
-            with suppress(Refused):
-                states, method = exact(model, 0.0, clamp=clamp).ground_state()[0][None], "exact elimination"
-                proof = Search(method, proved=True, found_after_s=run.budget.seconds)
-                return replace(from_search(model, states, method=method, clamp=clamp), provenance=proof, seed=run.seed)
-        with suppress(Exhausted):
-            for _ in attempts:
-                pass
+    run.use(executor, left)
+    goal += (left is not problem) * 4 * problem.tie
+    options = {"target": None if target is None else float(target), "chains": chains, "initial_states": starts}
+    with run.kept(checkpoint, checkpoint_every, ("solve", problem, options), limits_of(run.budget), left=left):
+        finds = run.journal.once(Finds, left, run, goal)
+        annealer = run.journal.once(
+            Annealer, left, run, finds, chains, None if starts is None else reduction.narrow(starts)
+        )
+
+        def attempt(most_updates: float = math.inf) -> bool:
+            annealer.attempt()
+            return run.ledger.updates < most_updates
+
+        with suppress(Reached, KeyboardInterrupt):
+            with suppress(Exhausted):
+                if target is not None and len(problem.free) > _AT_ONCE:
+                    run.journal.repeat(lambda: attempt(_UPDATES_FIRST))
+            if (device == "cpu" or not len(problem.free)) and is_cheap(model, clamp=clamp):
+                with suppress(Refused):
+                    states, method = exact(model, 0.0, clamp=clamp).ground_state()[0][None], "exact elimination"
+                    proof = Search(method, proved=True, found_after_s=run.budget.seconds)
+                    found = from_search(model, states, method=method, clamp=clamp)
+                    return replace(found, provenance=proof, seed=run.seed)
+            with suppress(Exhausted):
+                if not run.budget.ended:
+                    run.journal.repeat(attempt)
 
     rows, energies = finds.states
     if not len(rows):  # Ctrl-C came before there were any chains.

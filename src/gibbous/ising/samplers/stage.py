@@ -10,7 +10,7 @@ import numpy as np
 from gibbous.ising.kernels.moves import Moves
 from gibbous.ising.samplers.curves import Curves
 from gibbous.ising.samplers.ensemble import Ensemble
-from gibbous.ising.samplers.record import Record
+from gibbous.ising.samplers.record import Observer, Record
 from gibbous.ising.samples import scales
 from gibbous.ising.samples.claims import Claims, chain_claims, excitations, judge_chains
 from gibbous.ising.samples.evidence import SCALAR_NAMES
@@ -77,7 +77,8 @@ class Stage:
     ) -> None:
         self.method, self.ensemble, self.betas, self.curves = method, ensemble, betas, curves
         self._distrust_frozen, self._sure_to_mix = distrust_frozen, sure_to_mix
-        self.record = Record(ensemble, betas, moves, anchors, self._observe, max_kept_bytes)
+        observer = Observer(ensemble.target.offset, len(betas), curves.gauge if curves else None)
+        self.record = Record(ensemble, betas, moves, anchors, observer, max_kept_bytes)
         # How a ladder shares its states among the modes can change slowly, and shows on hotter rungs before the last.
         hotter, blur = [f"the energy at β = {beta:.4g}" for beta in betas[:-1]], ensemble.target.energy_rounding
         self._names = [*SCALAR_NAMES, "the magnetisation's size", *(curves.names if curves else hotter)]
@@ -88,39 +89,49 @@ class Stage:
         self._slowest_tau, self.cut_short = slowest_tau, False
         self._latest: tuple[int, Report] | None = None
 
-    def _observe(self, energies: Floats, m: Floats) -> Floats:
-        own = np.stack([energies[-1] + self.ensemble.target.offset, m[-1], np.abs(m[-1])])
-        return np.concatenate((own, self.curves.observe(energies, m) if self.curves else energies[:-1]))
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_latest": None}
 
-    def run(self, goal: Goal, patience: float, most_draws: float = np.inf) -> Report:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+    def run(self, goal: Goal, patience: float, most_draws: float = np.inf) -> Agreement:
         """Draw until the goal is met, or the chains have not converged after `patience` draws.
 
         A stage that does neither by `most_draws` is `cut_short`.
         """
-        record, budget = self.record, self.ensemble.run.budget
-        budget.stage, most = self.method, record.batches.most
-        while True:
-            record.take_batch()
-            early = record.draws < self._fewest_draws
-            if len(record.batches.sums) not in (most // 2, 3 * most // 4)[: 1 if early else 2] or record.draws < 16:
-                continue
-            report, spent = self.report(), budget.sweeps - record.first_sweep
-            self._slowest_tau = report.agreement.slowest_tau
-            if early:
-                continue
-            # Stopping at the first agreement would favour stretches from which a slow, rare mode is absent.
-            settling = _TAUS_TO_STOP * self._slowest_tau / report.agreement.draws
-            if not report.agreement.converged:
-                budget.expected_sweeps = np.inf
-                if record.draws >= patience:
-                    return report
-            elif (longer := max(goal(report), settling)) <= 1 or self._stalled(report):
-                return report
-            else:
-                budget.expected_sweeps = record.first_sweep + 1.25 * longer * spent
-            if record.draws >= 0.7 * most_draws:  # The next look would come too late.
-                self.cut_short = True
-                return report
+        run = self.ensemble.run
+        run.budget.stage = self.method
+
+        def take_a_batch() -> bool:
+            run.journal.once(self.record.take_batch)
+            return self._goes_on(goal, patience, most_draws)
+
+        run.journal.repeat(take_a_batch)
+        return self.report().agreement
+
+    def _goes_on(self, goal: Goal, patience: float, most_draws: float) -> bool:
+        record, run, most = self.record, self.ensemble.run, self.record.batches.most
+        early = record.draws < self._fewest_draws
+        if len(record.batches.sums) not in (most // 2, 3 * most // 4)[: 1 if early else 2] or record.draws < 16:
+            return True
+        report, spent = self.report(), run.budget.sweeps - record.first_sweep
+        self._slowest_tau = report.agreement.slowest_tau
+        if early:
+            return True
+        # Stopping at the first agreement would favour stretches from which a slow, rare mode is absent.
+        settling = _TAUS_TO_STOP * self._slowest_tau / report.agreement.draws
+        if not report.agreement.converged:
+            run.budget.expected_sweeps = np.inf
+            if record.draws >= patience:
+                return False
+        elif (longer := max(goal(report), settling)) <= 1 or self._stalled(report):
+            run.keeper.save()  # A run to a finer precision goes on from here.
+            return False
+        else:
+            run.budget.expected_sweeps = record.first_sweep + 1.25 * longer * spent
+        self.cut_short = record.draws >= 0.7 * most_draws  # The next look would come too late.
+        return not self.cut_short
 
     @property
     def sweeps(self) -> int:

@@ -8,7 +8,8 @@ from gibbous.ising import checks
 from gibbous.ising.conditioning import Clamp
 from gibbous.ising.ledger import Ledger
 from gibbous.ising.model import Model
-from gibbous.ising.samplers.ensemble import Ensemble, Run, chain_count
+from gibbous.ising.samplers.ensemble import Ensemble, chain_count
+from gibbous.ising.samplers.run import Run
 from gibbous.ising.samples.rows import Spins
 from gibbous.ising.target import Target
 from gibbous.runs.budget import Budget

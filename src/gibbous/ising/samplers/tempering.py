@@ -11,8 +11,9 @@ from scipy.special import erfinv
 
 from gibbous.ising.kernels.moves import MAX_RUNGS, Moves
 from gibbous.ising.samplers.curves import Curves
-from gibbous.ising.samplers.stage import Stage, Stages
+from gibbous.ising.samplers.stage import Stages
 from gibbous.ising.samplers.structure import Structure
+from gibbous.ising.samplers.work import Measuring
 from gibbous.ising.target import Floats
 
 _TUNING_DRAWS = (4, 8, 16, 32)
@@ -27,34 +28,51 @@ class Tempering:
     def __init__(self, stages: Stages, stops: Floats, curves: str | None = None) -> None:
         ensemble = stages.ensemble
         self._stages, self.ensemble, self.stops, self._curves = stages, ensemble, stops, curves
-        self._structure = Structure(ensemble.target)
-        self.moves = Moves(2, 2, self._structure.flips)
-        self.betas = stops[-1:]
+        structure = Structure(ensemble.target)
+        self.moves, self._anchors = Moves(2, 2, structure.flips), structure.anchors
+        self.betas, self._patience = stops[-1:], _FIRST_PATIENCE
         self._most_rungs = int(np.clip(_MOST_SITES // ensemble.target.model.n, 8, MAX_RUNGS - len(stops)))
 
     def run(self) -> None:
         """Draw until the goal is met. A new stage begins whenever the ladder proves to be badly spaced."""
-        self._move_to(self._first_ladder())
+        journal = self.ensemble.run.journal
+        journal.once(lambda: self._move_to(self._first_ladder()))
         for draws in _TUNING_DRAWS:
-            self._respace(self._trial(draws)[0])
-        stage, patience = self._new_stage(), _FIRST_PATIENCE
-        while not (report := stage.run(self._stages.goal, patience)).agreement.converged:
-            patience *= 2
-            swaps = np.sum([batch.swaps for batch in stage.record.batches.sums[report.first :]], axis=0)
-            rejection = self._rejection(swaps, report.scalars.draws)
-            if rejection.max() > _WORST_REJECTION or (stage.curves and stage.curves.problem(report.scalars)):
-                self._respace(rejection)
-                self._respace(self._trial(_TUNING_DRAWS[-1])[0])
-                stage = self._new_stage()
+            journal.once(self._tune, draws)
+        journal.once(self._begin_stage)
+        journal.repeat(self._go_on)
+
+    def _go_on(self) -> bool:
+        once = self.ensemble.run.journal.once
+        converged, rejection = once(self._draw)
+        if rejection is not None:
+            once(self._respace, rejection)
+            once(self._tune, _TUNING_DRAWS[-1])
+            once(self._begin_stage)
+        return not converged
+
+    def _draw(self) -> tuple[bool, Floats | None]:
+        """Whether the stage converged within its patience, and the rates of rejected swaps if they need mending."""
+        stage = self._stage
+        if stage.run(self._stages.goal, self._patience).converged:
+            return True, None
+        report, self._patience = stage.report(), 2 * self._patience
+        swaps = np.sum([batch.swaps for batch in stage.record.batches.sums[report.first :]], axis=0)
+        rejection = self._rejection(swaps, report.scalars.draws)
+        bad = rejection.max() > _WORST_REJECTION or (stage.curves and stage.curves.problem(report.scalars))
+        return False, rejection if bad else None
+
+    def _tune(self, draws: int) -> None:
+        self._respace(self._trial(draws)[0])
 
     def _rejection(self, swaps: Floats, draws: int) -> Floats:
         return 1 - swaps / (self.ensemble.chains * draws * self.moves.rounds / 2)
 
-    def _new_stage(self) -> Stage:
+    def _begin_stage(self) -> None:
         curves = None
         if self._curves:
             curves = Curves(self.ensemble.target, self.betas, self._trial(8)[1], thermal=self._curves == "thermal")
-        return self._stages.begin("tempering", self.betas, self.moves, anchors=self._structure.anchors, curves=curves)
+        self._stage = self._stages.begin("tempering", self.betas, self.moves, anchors=self._anchors, curves=curves)
 
     def _first_ladder(self) -> Floats:
         hot, frozen = self.ensemble.target.beta_range
@@ -66,13 +84,11 @@ class Tempering:
 
     def _trial(self, draws: int) -> tuple[Floats, Floats]:
         """Each pair's rate of rejected swaps, and the last energies (rungs, ladders), after a short run."""
-        ensemble, swaps = self.ensemble, np.zeros(len(self.betas) - 1)
+        ensemble = self.ensemble
         ensemble.run.budget.stage = "tuning the ladder"
-        for _ in ensemble.draws(self.betas, self.moves, draws // 2, keep=False, measure=True):
-            pass  # The states first settle on their new rungs.
-        for block in ensemble.draws(self.betas, self.moves, draws // 2, keep=False, measure=True):
-            swaps += ensemble.by_chain(block.swaps[None]).sum(axis=(1, 2))[:-1]
-        return self._rejection(swaps, draws // 2), ensemble.by_chain(block.energies)[:, -1]
+        for _ in range(2):  # The states first settle on their new rungs.
+            trial = ensemble.perform(Measuring(ensemble.chains, self.betas, self.moves, draws // 2), resumable=True)
+        return self._rejection(trial.swaps.sum(axis=1)[:-1], draws // 2), trial.energies
 
     def _respace(self, rejection: Floats) -> None:
         """Put rungs a distance Δβ σ = 1 apart. With Gaussian energies the rejection rate is erf(distance / 2)."""

@@ -103,7 +103,7 @@ def _conditional_spins(target: Target, beta: float, rows: Rows, threads: int) ->
         batch = SpinSums.zeros(len(target.free), pools, anchored=False)
         for start in range(first, last, step):
             words = target.to_words(rows, start, min(step, last - start))
-            add_means(target.layout, chains, threads, words, beta, NO_ANCHORS, batch.sums, batch.extras)
+            add_means(target.layout, range(chains), threads, words, beta, NO_ANCHORS, batch.sums, batch.extras)
         batches.append(batch.closed())
     return summarise_spins(target, beta, batches, np.diff(edges), chains)
 

@@ -38,7 +38,8 @@ class SpinSums:
     Attributes:
         sums: By site and pool. With anchors, a second set of rows holds each mean times its anchor's spin, which
             turning a whole cluster over leaves unchanged.
-        extras: By site: the sum of squares, and two counts that are above 0 if the spin was ever up, and ever down.
+        extras: By site: the sum of squares, two counts that are above 0 if the spin was ever up and ever down, and
+            the last digits of the sum of squares.
     """
 
     sums: Floats
@@ -46,13 +47,14 @@ class SpinSums:
 
     @classmethod
     def zeros(cls, sites: int, pools: int, anchored: bool) -> "SpinSums":
-        return cls(np.zeros((sites * (1 + anchored), pools)), np.zeros((sites, 3)))
+        return cls(np.zeros((sites * (1 + anchored), pools)), np.zeros((sites, 4)))
 
     def closed(self) -> "SpinBatch":
         """The finished batch, which leaves this one empty. Large sums become float32, which the terms were."""
         sums = self.sums.astype(np.float32 if self.sums.size > 1 << 16 else np.float64)
         seen = np.where(self.extras[:, 1] > 0, _UP, 0) | np.where(self.extras[:, 2] > 0, _DOWN, 0)
-        batch = SpinBatch(sums, np.einsum("sp->s", self.sums), self.extras[:, 0].copy(), seen.astype(np.uint8))
+        squares = self.extras[:, 0] + self.extras[:, 3]
+        batch = SpinBatch(sums, np.einsum("sp->s", self.sums), squares, seen.astype(np.uint8))
         self.sums[:] = self.extras[:] = 0
         return batch
 

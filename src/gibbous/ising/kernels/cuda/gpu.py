@@ -45,7 +45,7 @@ class Gpu:
     """Holds ladders as words [site, rung × groups + group], with a row of marks and a row that is always up."""
 
     words_in_a_block = 1 << 28
-    sweeps_for_a_draw = 4
+    sweeps_for_a_draw, bundle = 4, LANES
 
     def __init__(self, layout: Layout, chains: int, key: int) -> None:
         self.layout, self.chains, self.key, self._sites = layout, chains, np.uint64(key), len(layout.h)
@@ -55,10 +55,12 @@ class Gpu:
         self._word_ns = _SITE_NS * self._sites + _ENTRY_NS * len(layout.weight)
         self._groups = self._rungs = 0
 
-    def load(self, words: Words) -> None:
+    def load(self, words: Words, marks: Words | None = None) -> None:
         if words.shape[:2] != (self._groups, self._rungs):
             self._make_room(*words.shape[:2])
         launch_over(exchanges.transpose, self._words.size, upload(words), self._words, True)
+        if marks is not None:
+            self._words[self._sites].copy_to_device(marks.T.flatten())
 
     def _make_room(self, groups: int, rungs: int) -> None:
         self._groups, self._rungs, self._slots = groups, rungs, groups * rungs
@@ -73,6 +75,9 @@ class Gpu:
         ladders = empty((self._groups, self._rungs, self._sites), np.uint32)
         launch_over(exchanges.transpose, self._words.size, ladders, self._words, False)
         return download(ladders)
+
+    def marks(self) -> Words:
+        return download(self._words[self._sites]).reshape(self._rungs, self._groups).T.copy()
 
     def write_rows(
         self, states: DeviceArray, draws: range, site_of: NDArray[np.int32], rows: Words, first: int
@@ -179,4 +184,4 @@ class Gpu:
             launch_over(totals.add_spin_sums, free * stride, *arguments)
             result = download(added) / totals.FIXED_POINT
             sums[copy * free : (copy + 1) * free] += result[:, :pools]
-            extras += result[:, pools:] * (copy == 0)
+            extras[:, :3] += result[:, pools:] * (copy == 0)

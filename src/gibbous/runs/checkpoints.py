@@ -1,0 +1,186 @@
+"""A run's checkpoint file: who may write it, when it is written, and what a signal does."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+from gibbous.errors import InputError
+from gibbous.runs import archive, records
+from gibbous.runs.archive import File
+from gibbous.runs.arguments import positive
+
+EVERY_S = 30.0
+_MOST_COST = 0.015
+"""The share of a run that checkpoints may take, unless an interval is given."""
+
+
+class Call(NamedTuple):
+    """A job, as the call that runs it.
+
+    Attributes:
+        name: The public function, such as "ising.sample".
+        options: All that decides the draws. Two calls with the same name and options are the same job.
+        limits: What only decides where the job stops, such as its precision.
+    """
+
+    name: str
+    options: Mapping[str, Any]
+    limits: Mapping[str, Any]
+
+
+class Keeper:
+    """Saves a run at the points where it offers itself. This one has no file, and does nothing."""
+
+    has_file, every_s = False, float("inf")
+    signalled: int | None = None
+    spent_s = 0.0
+    """The time that the job had used before this call."""
+
+    def restored(self, outside: records.Outside) -> Any:
+        """The progress in the file, or None for a new job. The objects `outside` are never saved, but supplied."""
+
+    def watch(self, progress: Callable[[], Any], spent_s: Callable[[], float]) -> None:
+        """Say how to get the progress, which must be whole now and at each `offer` or `save`."""
+
+    def offer(self) -> None:
+        """Save if it is time to. After a signal, save and act on it."""
+
+    def save(self) -> None:
+        """Save now."""
+
+    def hasten(self) -> None:
+        """Save at the next offer."""
+
+    def close(self) -> None:
+        """Save no more, since the run has left the path that a resumed one would take."""
+
+
+class FileKeeper(Keeper):
+    has_file = True
+
+    def __init__(self, path: File, every_s: float | None, call: Call) -> None:
+        self._path, self._fixed, self._writing = path, every_s is not None, threading.RLock()
+        self.every_s = EVERY_S if every_s is None else every_s
+        self._sections = {"options": records.pack(call.options), "limits": records.pack(call.limits)}
+        self._name, self._due, self._open = call.name, 0.0, False
+        self._handlers: dict[int, Any] = {}
+        self._stored = _read_own(path, call)
+        if self._stored:
+            self.spent_s = self._stored.value("run")["spent_s"]
+
+    def restored(self, outside: records.Outside) -> Any:
+        self._outside, stored, self._stored = outside, self._stored, None
+        return stored and stored.value("progress", outside)
+
+    def watch(self, progress: Callable[[], Any], spent_s: Callable[[], float]) -> None:
+        self._progress, self._spent, self._open = progress, spent_s, True
+        self.save()
+
+    def offer(self) -> None:
+        with self._writing:
+            if self.signalled is not None and threading.current_thread() is threading.main_thread():
+                self.save()
+                self.pass_signal_on()
+            elif time.monotonic() >= self._due:
+                self.save()
+
+    def save(self) -> None:
+        if not self._open:
+            return
+        with self._writing:
+            began = time.monotonic()
+            run, progress = {"call": self._name, "spent_s": self._spent()}, self._progress()
+            changing = {"run": records.pack(run), "progress": records.pack(progress, self._outside)}
+            archive.write(self._path, "checkpoint", self._sections | changing, draft="new")
+            took = time.monotonic() - began
+            self._due = began + took + max(self.every_s, 0 if self._fixed else took / _MOST_COST)
+
+    def hasten(self) -> None:
+        self._due = 0.0
+
+    def close(self) -> None:
+        self._open = False
+
+    @contextmanager
+    def catching_signals(self) -> Iterator[None]:
+        """Put Ctrl-C and SIGTERM off until the next offer. A second one is not put off."""
+
+        def note(number: int, _: object) -> None:
+            first, self.signalled = self.signalled is None, number
+            if not (first and self._open):
+                self.pass_signal_on()
+
+        if threading.current_thread() is threading.main_thread():
+            heeded = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) not in (None, signal.SIG_IGN)]
+            self._handlers = {number: signal.signal(number, note) for number in heeded}
+        try:
+            yield
+        finally:
+            for number, handler in self._handlers.items():
+                signal.signal(number, handler)
+        self.pass_signal_on()
+
+    def pass_signal_on(self) -> None:
+        """Call the program's own handler. Where it has none, exit with the code that the signal would give."""
+        number, self.signalled = self.signalled, None
+        if number is None:
+            return
+        was_open, self._open = self._open, False
+        if not callable(handler := self._handlers[number]):
+            raise SystemExit(128 + number)
+        handler(number, None)
+        self._open = was_open
+
+
+@contextmanager
+def keeping(path: File | None, every_s: float | None, call: Callable[[], Call]) -> Iterator[Keeper]:
+    """Hold the checkpoint at `path` for one job, and for this process alone."""
+    if path is None:
+        if every_s is not None:
+            raise InputError("checkpoint_every was given with no checkpoint; name the file too")
+        yield Keeper()
+        return
+    import filelock
+
+    every_s = None if every_s is None else positive("checkpoint_every", every_s)
+    place = archive.check_folder(path)
+    with ExitStack() as held:
+        try:
+            held.enter_context(filelock.FileLock(f"{place}.lock", timeout=0))
+        except filelock.Timeout:
+            raise InputError(f"the checkpoint {path} is in use by a run that is still going") from None
+        keeper = FileKeeper(path, every_s, call())
+        held.enter_context(keeper.catching_signals())
+        yield keeper
+
+
+def read(path: File, max_bytes: int = archive.MAX_BYTES) -> archive.Archive:
+    stored = archive.read(path, max_bytes)
+    if stored.kind != "checkpoint":
+        raise InputError(f"{path} is a saved result and not a checkpoint")
+    return stored
+
+
+def _read_own(path: File, call: Call) -> archive.Archive | None:
+    """The file, if it is this job's. Any other that holds something is refused."""
+    if archive.is_vacant(path):
+        return None
+    try:
+        stored = read(path)
+    except InputError as error:
+        raise InputError(f"{error}; it was left as it is, so choose another checkpoint file or delete it") from None
+    theirs, ours = {"call": stored.value("run")["call"], **stored.value("options")}, {"call": call.name, **call.options}
+    for name, value in ours.items():
+        if records.digest(theirs.get(name)) != records.digest(value):
+            raise InputError(
+                f"{path} is the checkpoint of another job, whose {name} {_difference(theirs.get(name), value)}; "
+                "continue that job with `gibbous resume`, or choose another file"
+            )
+    return stored
+
+
+def _difference(theirs: Any, ours: Any) -> str:
+    return f"is {theirs!r:.60} and not {ours!r:.60}" if isinstance(ours, int | float | str) else "differs"
