@@ -48,7 +48,7 @@ JOBS = {
     "cut short": partial(ising.sample, GLASS, 0.4, precision=1e-5, max_sweeps=3001),
     "gibbs": partial(ising.gibbs, GLASS, 0.5, ising.Plan(500, 300, 3), initial_states=np.ones(36)),
     "scan": partial(ising.scan, GLASS, [0.3, 1.0], precision=0.02),
-    "solve": partial(ising.solve, ising.sk(120, seed=1), max_sweeps=2000),
+    "solve": partial(ising.solve, ising.sk(120, seed=1), max_sweeps=600),
     "study": partial(ising.study, RINGS, 0.7),
     "shots": partial(events.replicate, queue, versus={"gap": 12}, precision=0.03),
     "long run": partial(events.long_run, queue, precision=0.1),

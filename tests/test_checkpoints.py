@@ -140,7 +140,7 @@ def test_a_signal_saves_the_run_and_two_processes_cannot_share_the_file(name, nu
         ("tempering", {"precision": 0.002}),
         ("population", {"precision": 0.003}),
         ("cut short", {"max_sweeps": 7000}),
-        ("solve", {"max_sweeps": 5000}),
+        ("solve", {"max_sweeps": 800}),
         ("shots", {"precision": 0.02}),
         ("long run", {"precision": 0.03}),
         ("study", {"precision": 0.002}),

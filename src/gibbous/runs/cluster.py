@@ -39,6 +39,7 @@ class Cluster:
         self._executor, self._dask, self.shared = executor, getattr(executor, "_client", None), shared
         self._running: dict[futures.Future[Any], tuple[Task, tuple[Any, ...]]] = {}
         self._slots, self._counted_at, self.used = 0, -float("inf"), False
+        self._to_carry = 0
 
     @cached_property
     def _parcel(self) -> tuple[str, bytes]:
@@ -68,14 +69,15 @@ class Cluster:
         """How many tasks are out."""
         return len(self._running)
 
-    def submit(self, task: Task, *arguments: Any, with_shared: bool = False) -> None:
+    def submit(self, task: Task, *arguments: Any) -> None:
         """Start `task(shared, *arguments)`."""
         future: futures.Future[_Done | None]
         if isinstance(self._executor, futures.ThreadPoolExecutor):
             future = self._executor.submit(lambda: _Done(task(self.shared, *arguments), 0.0))
         else:
             key, data = self._parcel
-            future = self._executor.submit(_run, key, data if with_shared else None, _source_digest(), task, arguments)
+            carried, self._to_carry = data if self._to_carry else None, max(self._to_carry - 1, 0)
+            future = self._executor.submit(_run, key, carried, _source_digest(), task, arguments)
         self._running[future] = task, arguments
 
     def results(self) -> Iterator[Any]:
@@ -83,7 +85,9 @@ class Cluster:
         for future in futures.wait(self._running, _LOOK_EVERY_S, futures.FIRST_COMPLETED).done:
             task, arguments = self._running.pop(future)
             if (done := future.result()) is None:
-                self.submit(task, *arguments, with_shared=True)
+                # There is no telling which worker takes a task, so enough carry the value to reach them all.
+                self._to_carry = self._to_carry or (self.slots if self._dask is None else 1)
+                self.submit(task, *arguments)
                 continue
             clock.excuse(done.compiling_s)
             self.used = True

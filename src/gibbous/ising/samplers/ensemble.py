@@ -189,7 +189,7 @@ class Ensemble:
             budget.sweeps, work.ahead = budget.sweeps + sweeps, work.ahead + sweeps
             self.run.ledger += Ledger(updates=sweeps * self.chains * len(self.target.free))
             return
-        piece /= work.sweeps_each
+        piece = 1 if work.ahead else piece / work.sweeps_each
         if work.keeps:
             piece = min(piece, self.device.words_in_a_block / (self.groups * self.target.model.n))
         if work.measures:
