@@ -15,7 +15,7 @@ from gibbous.errors import (
 )
 
 if TYPE_CHECKING:
-    from gibbous import events, ising, queueing
+    from gibbous import events, ising, queueing, report
     from gibbous.stats import Estimate
 
 __all__ = [
@@ -31,12 +31,13 @@ __all__ = [
     "events",
     "ising",
     "queueing",
+    "report",
 ]
 
 
 def __getattr__(name: str) -> Any:
     """Load the numerical parts on first use, which keeps `gibbous --help` quick."""
-    if name in ("events", "ising", "queueing"):
+    if name in ("events", "ising", "queueing", "report"):
         return import_module(f"gibbous.{name}")
     if name == "Estimate":
         return import_module("gibbous.stats").Estimate

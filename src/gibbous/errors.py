@@ -10,8 +10,11 @@ class InputError(ValueError):
 class Refused(Exception):
     """The question is sound but cannot be answered honestly.
 
-    The figures behind the refusal are attributes, and are also collected in `figures`.
+    The figures behind the refusal are attributes, and are also collected in `figures`. Where a run returns
+    nothing, `seen` may hold what it had to go on, which a report draws.
     """
+
+    seen: Any = None
 
     def __init__(self, message: str, **figures: Any) -> None:
         super().__init__(message)

@@ -1,18 +1,17 @@
 """`gibbous demand`: the service time of each kind of request, from a log."""
 
 import re
-import textwrap
 from collections.abc import Hashable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from gibbous.cli import options, output
+from gibbous.cli import options, output, pages
 from gibbous.errors import InputError
 
 if TYPE_CHECKING:
-    from gibbous.queueing import Fit, Log
+    from gibbous.queueing import Fit
 
 Logs = Annotated[list[Path], Argument(metavar="LOG...", help="Log files, or a folder of them.", show_default=False)]
 Format = Annotated[
@@ -62,6 +61,7 @@ def demand(
     draws: Draws = None,
     precision: Precision = None,
     seed: options.Seed = None,
+    report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Infer the service time that each kind of request consumes.
@@ -71,33 +71,37 @@ def demand(
     from gibbous import queueing
 
     population, grouping, columns = _users(users), _pairs("--group", group), _pairs("--column", column)
-    log = queueing.read(
-        paths,
-        format,
-        group=grouping or None,
-        columns=columns,
-        unit=unit,
-        stamp=stamp,
-        stamp_unit=stamp_unit,
-        service=service,
-    )
-    first = float(log.arrival_s.min()) if len(log) else 0.0
-    window_s = window and (first + window[0], first + window[1])
-    fit = queueing.estimate(
-        log,
-        cores,
-        method,
-        population,
-        sampled,
-        seed,
-        discipline=discipline,
-        delay_s=delay,
-        window_s=window_s,
-        normalizer=normalizer,
-        draws=draws,
-        precision=precision,
-    )
-    (_print_json if as_json else _print_text)(log, fit)
+    with pages.reporting(report, *paths) as page:
+        log = queueing.read(
+            paths,
+            format,
+            group=grouping or None,
+            columns=columns,
+            unit=unit,
+            stamp=stamp,
+            stamp_unit=stamp_unit,
+            service=service,
+        )
+        first = float(log.arrival_s.min()) if len(log) else 0.0
+        window_s = window and (first + window[0], first + window[1])
+        fit = page.result = queueing.estimate(
+            log,
+            cores,
+            method,
+            population,
+            sampled,
+            seed,
+            discipline=discipline,
+            delay_s=delay,
+            window_s=window_s,
+            normalizer=normalizer,
+            draws=draws,
+            precision=precision,
+        )
+        if as_json:
+            _print_json(fit)
+        else:
+            output.print_tables(fit.describe(len(fit.classes)).tables)
 
 
 def _pairs(option: str, items: list[str] | None) -> dict[str, str]:
@@ -121,37 +125,9 @@ def _users(items: list[str] | None) -> int | dict[Hashable, int] | None:
         raise InputError(f"--users is {' '.join(items)!r}; give one whole number, or CLASS=N for each class") from None
 
 
-def _print_json(log: "Log", fit: "Fit") -> None:
+def _print_json(fit: "Fit") -> None:
     shown = (
-        "method reason cores cores_range discipline demands_s utilization throughput response_s requests "
+        "method reason cores cores_range discipline demands_s cpu_share utilization throughput response_s requests "
         "crowding_ratio population users think_s delay_s notes left_out seed"
     )
-    output.print_json({"format": log.format, **{name: getattr(fit, name) for name in shown.split()}})
-
-
-def _print_text(log: "Log", fit: "Fit") -> None:
-    from gibbous.queueing.station import Model
-
-    classes = f"{len(log.classes):,} class{'es' * (len(log.classes) != 1)}"
-    station = ("at least " if fit.cores_range[1] is None else "") + str(Model(fit.cores, fit.discipline))
-    output.print_rows(
-        [
-            ["Log", f"{len(log):,} requests of {classes}, read as {log.format}"],
-            ["Method", f"{fit.method}: {fit.reason}" + (f" (seed {fit.seed})" if fit.method == "gibbs" else "")],
-            ["Station", station],
-            ["Utilisation", "  ".join(output.estimate_row("", fit.utilization)[1:]) + " of each core"],
-            [],
-        ]
-    )
-    rows = [["Class", "Demand (ms)", "", "Response (ms)", "Requests"]]
-    for name in fit.classes:
-        figures = output.estimate_row(str(name), fit.demands_s[name].rescaled(1e3))
-        rows.append([*figures, f"{1e3 * fit.response_s[name].value:.4g}", f"{fit.requests[name]:,}"])
-    output.print_rows([*rows, []])
-    left_out = [f"{count:,} {reason}" for reason, count in fit.left_out.items()]
-    output.print_rows(
-        [title if k == j == 0 else "", "  " * bool(j) + line]
-        for title, texts in (("Assumed", fit.notes), ("Left out", left_out))
-        for k, text in enumerate(texts)
-        for j, line in enumerate(textwrap.wrap(text, 100))
-    )
+    output.print_json({"format": fit.load.format, **{name: getattr(fit, name) for name in shown.split()}})

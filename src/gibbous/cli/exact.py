@@ -55,17 +55,19 @@ def _print_json(answers: "Exact") -> None:
 
 
 def _print_text(answers: "Exact") -> None:
+    from gibbous.ising.describing import marginal_rows, model_row
+
     model, degeneracy = answers.model, _degeneracy(answers)
     best = {model.objective.name: model.objective.of(answers.ground_energy()), "energy": answers.ground_energy()}
     output.print_rows(
         [
-            output.model_row(model),
+            model_row(model),
             ["Method", f"variable elimination of width {answers.width}, at beta = {answers.beta:g}"],
             [],
-            output.estimate_row("log Z", answers.log_z()),
-            output.estimate_row("Energy", answers.mean_energy()),
-            output.estimate_row("Magnetization", answers.magnetization()),
-            *output.marginal_rows(model, answers.marginals()),
+            answers.log_z().row("log Z"),
+            answers.mean_energy().row("Energy"),
+            answers.magnetization().row("Magnetization"),
+            *marginal_rows(model, answers.marginals(), output.IN_JSON),
             [],
             ["Ground state", ", ".join(f"{name} {value:.15g}" for name, value in best.items())],
             ["Degeneracy", "more than 2^53" if degeneracy is None else f"{degeneracy:,}"],

@@ -18,4 +18,5 @@ TimeLimit = Annotated[float | None, Option(help="Seconds; 60 unless --max-sweeps
 MaxSweeps = Annotated[int | None, Option(help="Stop after this many sweeps. With --seed, it repeats a run exactly.")]
 Chains = Annotated[int | None, Option(help="Independent chains or ladders (64), or populations (16).")]
 Device = Annotated[str, Option(help="cpu, or cuda for an NVIDIA GPU.")]
+Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write the result as a page with plots.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]

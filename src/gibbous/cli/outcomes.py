@@ -6,8 +6,9 @@ from typing import Any
 
 import typer
 
-from gibbous.cli.output import print_json, printable
+from gibbous.cli.output import print_json
 from gibbous.errors import InputError, Refused
+from gibbous.text import printable
 
 BAD_INPUT, REFUSED, INTERRUPTED = 2, 3, 130
 

@@ -1,23 +1,28 @@
 """Results as JSON, or as text for a terminal."""
 
-import math
+import re
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import typer
 
+from gibbous.text import Table, label_texts, printable
+
 if TYPE_CHECKING:
     from gibbous.ising import Ledger, Model
-    from gibbous.stats import Estimate
 
-SHOWN_MARGINALS = 6
+IN_JSON = "which --json lists"
+_WRAP = 100
 
 
 def print_json(result: dict[str, Any]) -> None:
     """Print one strict JSON object. Estimates and NumPy values may stand in its dicts and lists."""
     import msgspec  # It writes null for what is not finite.
 
-    typer.echo(msgspec.json.encode(_plain(result)).decode())
+    text = msgspec.json.encode(_plain(result)).decode()
+    # JSON leaves these control characters as they are, and a terminal may obey them.
+    typer.echo(text if text.isascii() else re.sub("[\x80-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text))
 
 
 def _plain(thing: Any) -> Any:
@@ -40,60 +45,31 @@ def _entry(value: float, stderr: float, ess: float, low: float, high: float) -> 
     return {"value": value, "stderr": stderr, "ess": ess, "ci95": [low, high]}
 
 
-def label_texts(labels: Sequence[Any]) -> list[str]:
-    """Labels as text, quoted only where two, such as 1 and "1", would otherwise read the same."""
-    texts = [str(label) for label in labels]
-    return texts if len(set(texts)) == len(texts) else [repr(label) for label in labels]
+def print_tables(tables: Sequence[Table]) -> None:
+    """Print tables with a blank line between them. In a table of notes, long ones are wrapped."""
+    for k, table in enumerate(tables):
+        rows = _wrapped(table.rows) if table.notes else table.rows
+        print_rows([*[[]] * (k > 0), *[table.header] * bool(table.header), *rows])
 
 
-def printable(text: str) -> str:
-    """`text` with its control characters spelled out, so that a label cannot drive the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+def _wrapped(rows: Iterable[Sequence[str]]) -> list[list[str]]:
+    return [
+        ["" if k else title, line]
+        for title, text in rows
+        for k, line in enumerate(textwrap.wrap(printable(text), _WRAP, subsequent_indent="  "))
+    ]
 
 
 def print_rows(rows: Iterable[Sequence[str]]) -> None:
     """Print rows in aligned columns. A row's last cell may run past its column, and an empty row is a blank line."""
+    from rich.cells import cell_len  # A letter may take two columns of a terminal, or none.
+
     cells = [[printable(cell) for cell in row] for row in rows]
-    columns = range(max(map(len, cells)))
-    widths = [max((len(row[k]) for row in cells if k < len(row) - 1), default=0) for k in columns]
+    columns = range(max(map(len, cells), default=0))
+    widths = [max((cell_len(row[k]) for row in cells if k < len(row) - 1), default=0) for k in columns]
     for row in cells:
-        typer.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False)).rstrip())
-
-
-def estimate_row(name: str, estimate: "Estimate") -> list[str]:
-    """An estimate and its interval, rounded to two digits of its standard error."""
-    if estimate.stderr == 0:
-        return [name, f"{estimate.value:.10g}", "exact"]
-    if not math.isfinite(estimate.stderr):
-        return [name, "undefined"]
-    decimals = max(0, 1 - math.floor(math.log10(estimate.stderr)))
-    spec, error_spec = (f"z.{decimals}f",) * 2 if decimals < 10 else ("z.10g", ".1g")
-    low, high = estimate.ci95
-    return [name, f"{estimate.value:{spec}} ± {estimate.stderr:{error_spec}}", f"95%: {low:{spec}} to {high:{spec}}"]
-
-
-def marginal_rows(model: "Model", marginals: "Estimate") -> list[list[str]]:
-    """The first few marginals, and where to find the others."""
-    up = "+1" if model.vartype == "spin" else "1"
-    shown = enumerate(model.variables[:SHOWN_MARGINALS])
-    rows = [estimate_row(f"P({label} = {up})", marginals.at(k)) for k, label in shown]
-    if model.n > SHOWN_MARGINALS:
-        rows.append(["", f"and {model.n - SHOWN_MARGINALS:,} more, which --json lists"])
-    return rows
-
-
-def model_row(model: "Model") -> list[str]:
-    """What was read."""
-    kind = "spins" if model.vartype == "spin" else "binary variables"
-    return ["Model", f"{model.n:,} {kind}, {len(model.J):,} couplings, read as {model.format}"]
-
-
-def ledger_rows(ledger: "Ledger") -> list[list[str]]:
-    """The counts, and their price on the Z1."""
-    from gibbous.ising import Z1
-
-    counts = f"{ledger.updates:,} updates, {ledger.reads:,} reads, {ledger.writes:,} writes"
-    return [["Ledger", counts], ["", f"{ledger.joules(Z1):.3g} J on {Z1.name}"]]
+        padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=False))
+        typer.echo("  ".join(padded).rstrip())
 
 
 def ledger_json(ledger: "Ledger") -> dict[str, Any]:
@@ -104,8 +80,7 @@ def ledger_json(ledger: "Ledger") -> dict[str, Any]:
 
 def state_json(model: "Model", state: Any) -> dict[str, int]:
     """A state by label: ±1, or 0/1 for a binary model."""
-    values = state if model.vartype == "spin" else (state + 1) // 2
-    return dict(zip(label_texts(model.variables), values.tolist(), strict=True))
+    return dict(zip(label_texts(model.variables), model.as_given(state).tolist(), strict=True))
 
 
 def model_json(model: "Model") -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """`gibbous run`: replications of an event model, or one long run of it."""
 
 import ast
-import math
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from gibbous.cli import options, output, progress
+from gibbous.cli import options, output, pages, progress
 from gibbous.errors import InputError, Refused
 from gibbous.runs import clock
 
@@ -46,6 +45,7 @@ def run(
     time_limit: TimeLimit = None,
     seed: options.Seed = None,
     threads: options.Threads = None,
+    report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Run an event model many times, and estimate its measures.
@@ -59,35 +59,25 @@ def run(
     if long and (shots is not None or versus or survivors or threads is not None):
         raise InputError("--long runs one shot, so it takes no --shots, --versus, --survivors or --threads")
     result: LongRun | Replications
-    # What the model prints must not mix with the results.
-    with redirect_stdout(sys.stderr), progress.shown("events" if long else "shots") as listener:
-        clock.on_compile.clear()  # The notice that compiling is done once is not true of a user's handler.
-        program = _load(target)
-        common: dict[str, Any] = {"precision": precision, "relative": relative, "time_limit": time_limit, "seed": seed}
-        common |= {"params": _settings("--param", param, program), "progress": listener}
-        if long:
-            result = events.long_run(program, through, **common)
-        else:
-            program = program if through is None else replace(program, through=through)
-            changes = _settings("--versus", versus, program) or None
-            result = events.replicate(program, shots, versus=changes, threads=threads, **common)
-    facts, rows = _facts(result)
-    try:
-        tables = _tables(result.survivors() if survivors and isinstance(result, events.Replications) else result)
-    except Refused as refusal:
-        refusal.figures.update(facts)
-        if not as_json:
-            output.print_rows(rows)
-        raise
-    if as_json:
-        output.print_json(facts | tables)
-        return
-    for title, estimates in tables.items():
-        rows += [[], [title.capitalize()]] if len(tables) > 1 else [[]]
-        for name, estimate in estimates.items():
-            unseen = [name, "always 0, which sets no bound; run for longer, or measure a bool"]
-            rows.append(unseen if estimate.stderr == math.inf else output.estimate_row(name, estimate))
-    output.print_rows(rows)
+    with pages.reporting(report, Path(target)) as page:
+        # What the model prints must not mix with the results.
+        with redirect_stdout(sys.stderr), progress.shown("events" if long else "shots") as listener:
+            clock.on_compile.clear()  # The notice that compiling is done once is not true of a user's handler.
+            program = _load(target)
+            common: dict[str, Any] = {
+                "precision": precision,
+                "relative": relative,
+                "time_limit": time_limit,
+                "seed": seed,
+            }
+            common |= {"params": _settings("--param", param, program), "progress": listener}
+            if long:
+                result = events.long_run(program, through, **common)
+            else:
+                program = program if through is None else replace(program, through=through)
+                changes = _settings("--versus", versus, program) or None
+                result = events.replicate(program, shots, versus=changes, threads=threads, **common)
+        _show(result, survivors, as_json, page)
 
 
 def _load(target: str) -> "Program":
@@ -133,43 +123,36 @@ def _settings(option: str, pairs: list[str] | None, program: "Program") -> dict[
     return settings
 
 
-def _tables(result: "LongRun | Replications") -> dict[str, dict[str, Any]]:
+def _facts(result: "LongRun | Replications") -> dict[str, Any]:
+    """What was run, for JSON."""
     from gibbous.events import LongRun
-
-    if isinstance(result, LongRun) or result.baseline is None:
-        return {"estimates": dict(result)}
-    return {"estimates": dict(result.baseline), "versus": dict(result.scenario), "difference": dict(result)}
-
-
-def _facts(result: "LongRun | Replications") -> tuple[dict[str, Any], list[list[str]]]:
-    """What was run, for JSON and as rows of text."""
-    from gibbous.events import LongRun
+    from gibbous.events.describing import shown_params
 
     job = result.job if isinstance(result, LongRun) or result.baseline is None else result.baseline.job
-    facts: dict[str, Any] = {
-        "program": job.name,
-        "seed": job.seed,
-        "params": _shown(job.params),
-        "precise": result.precise,
-    }
-    rows = [["Program", job.name + "".join(f", {name}={value!r}" for name, value in job.params.items())]]
+    facts = {"program": job.name, "seed": job.seed, "params": shown_params(job), "precise": result.precise}
     if isinstance(result, LongRun):
-        facts |= {"through": result.through, "warm_up_ticks": result.warm_up_ticks}
-        rows.append(["Run", f"{result.through:,} ticks, seed {job.seed}"])
-        rows.append(["Warm-up", f"{result.warm_up_ticks:,} ticks"])
+        return facts | {"through": result.through, "warm_up_ticks": result.warm_up_ticks}
+    if result.baseline is not None:
+        facts["versus_params"] = shown_params(result.job)
+    failures = [failure._asdict() for failure in result.failures[:SHOWN_FAILURES]]
+    return facts | {"shots": result.shots, "failed": len(result.failures), "failures": failures}
+
+
+def _show(result: "LongRun | Replications", survivors: bool, as_json: bool, page: pages.Page) -> None:
+    from gibbous.events import LongRun
+    from gibbous.events.describing import describe_replications, groups_of
+
+    if isinstance(result, LongRun):
+        page.result, page.description = result, result.describe(sys.maxsize)
     else:
-        if result.baseline is not None:
-            facts["versus_params"] = ours = _shown(result.job.params)
-            rows.append(["Versus", ", ".join(f"{k}={v!r}" for k, v in ours.items() if v != _shown(job.params)[k])])
-        failures = [failure._asdict() for failure in result.failures[:SHOWN_FAILURES]]
-        facts |= {"shots": result.shots, "failed": len(result.failures), "failures": failures}
-        rows.append(["Run", f"{result.shots:,} shots, {len(result.failures):,} failed, seed {job.seed}"])
-        rows += [["Failed", f"shot {shot}: {message}"] for shot, message in result.failures[:3]]
-    if result.precise is False:
-        rows.append(["Precision", "the run ended before it was reached"])
-    return facts, rows
-
-
-def _shown(params: Any) -> dict[str, Any]:
-    simple = (type(None), bool, int, float, str)
-    return {str(name): value if type(value) in simple else repr(value) for name, value in params.items()}
+        page.result = result.survivors() if survivors else result
+        page.description = describe_replications(result, sys.maxsize, survivors=survivors)
+    if not as_json:
+        output.print_tables(page.description.tables)
+    try:
+        groups = {"estimates": dict(result)} if isinstance(result, LongRun) else groups_of(page.result)
+    except Refused as refusal:
+        refusal.figures.update(_facts(result))
+        raise
+    if as_json:
+        output.print_json({**_facts(result), **groups})

@@ -6,25 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from gibbous.cli import options, output, progress
+from gibbous.cli import options, output, pages, progress
 from gibbous.errors import InputError
 
 if TYPE_CHECKING:
-    from gibbous.ising import Model, Scan
+    from gibbous.ising import Scan
 
 Betas = Annotated[str, Option("--beta", help="A list such as 0.3,0.44,0.6, or FIRST:LAST:COUNT such as 0.1:1:10.")]
 Csv = Annotated[bool, Option("--csv", help="Print CSV, with a standard error and a 95% interval for each value.")]
 Precision = Annotated[float, Option(help="Run as long as a marginal of 1/2 would need for this standard error.")]
-
-_COLUMNS = {
-    "energy": "Energy",
-    "abs_magnetization": "|m|",
-    "specific_heat": "Specific heat",
-    "abs_susceptibility": "χ of |m|",
-    "binder_cumulant": "Binder",
-    "log_z": "log Z",
-    "entropy": "Entropy",
-}
 
 
 def scan(
@@ -40,6 +30,7 @@ def scan(
     format: options.Format = None,
     maximize: options.Maximize = False,
     as_csv: Csv = False,
+    report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Estimate energy, specific heat, susceptibility, Binder cumulant and entropy over a range of beta."""
@@ -47,30 +38,36 @@ def scan(
 
     if as_csv and as_json:
         raise InputError("--csv and --json were both given; choose one")
-    values, model = _parse(betas), ising.read(path, format=format, maximize=maximize)
-    with progress.shown() as listener:
-        result = ising.scan(
-            model,
-            values,
-            precision=precision,
-            time_limit=time_limit,
-            max_sweeps=max_sweeps,
-            chains=chains,
-            seed=seed,
-            threads=threads,
-            device=device,
-            progress=listener,
-        )
-    if as_json:
-        run = {"method": "tempering", "seed": result.seed, "sweeps": result.sweeps, "round_trips": result.round_trips}
-        rows = [{"beta": beta} | {name: c[beta] for name, c in result.curves.items()} for beta in result.betas]
-        output.print_json(
-            {"model": output.model_json(model), **run, "rows": rows, "ledger": output.ledger_json(result.ledger)}
-        )
-    elif as_csv:
-        _print_csv(result)
-    else:
-        _print_table(model, result)
+    with pages.reporting(report, path) as page:
+        values, model = _parse(betas), ising.read(path, format=format, maximize=maximize)
+        with progress.shown() as listener:
+            result = page.result = ising.scan(
+                model,
+                values,
+                precision=precision,
+                time_limit=time_limit,
+                max_sweeps=max_sweeps,
+                chains=chains,
+                seed=seed,
+                threads=threads,
+                device=device,
+                progress=listener,
+            )
+        if as_json:
+            run = {
+                "method": "tempering",
+                "seed": result.seed,
+                "sweeps": result.sweeps,
+                "round_trips": result.round_trips,
+            }
+            rows = [{"beta": beta} | {name: c[beta] for name, c in result.curves.items()} for beta in result.betas]
+            output.print_json(
+                {"model": output.model_json(model), **run, "rows": rows, "ledger": output.ledger_json(result.ledger)}
+            )
+        elif as_csv:
+            _print_csv(result)
+        else:
+            output.print_tables(result.describe(len(values)).tables)
 
 
 def _parse(text: str) -> list[float]:
@@ -94,11 +91,3 @@ def _print_csv(result: "Scan") -> None:
     columns = [column.tolist() for c in result.curves.values() for column in (c.value, c.stderr, *c.ci95)]
     writer.writerows(zip(result.betas, *columns, strict=True))
     print(f"{result.sweeps:,} sweeps, seed {result.seed}", file=sys.stderr)
-
-
-def _print_table(model: "Model", result: "Scan") -> None:
-    run = f"tempering: {result.sweeps:,} sweeps, {result.round_trips:,} round trips, seed {result.seed}"
-    output.print_rows([output.model_row(model), ["Method", run], *output.ledger_rows(result.ledger), []])
-    cells = [[output.estimate_row("", result.curves[name][beta])[1] for name in _COLUMNS] for beta in result.betas]
-    rows = [[f"{beta:g}", *row] for beta, row in zip(result.betas, cells, strict=True)]
-    output.print_rows([["β", *_COLUMNS.values()], *rows])

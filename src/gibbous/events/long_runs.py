@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gibbous.errors import InputError, NotConverged
+from gibbous.events.describing import describe_long_run
 from gibbous.events.event import LAST_TICK
 from gibbous.events.job import Job
 from gibbous.events.machine import Machine
@@ -17,12 +18,14 @@ from gibbous.runs import clock, numbered
 from gibbous.runs.arguments import instance, positive, whole
 from gibbous.runs.budget import Listener, Progress
 from gibbous.stats import Estimate, steady_state
+from gibbous.stats.frames import Columns, Framed, stacked
+from gibbous.text import NOTEBOOK_ROWS, Described, Description
 
 WINDOWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
-class LongRun(Mapping[str, Estimate]):
+class LongRun(Mapping[str, Estimate], Described, Framed):
     """The steady-state mean of each measure, by name.
 
     Attributes:
@@ -47,6 +50,12 @@ class LongRun(Mapping[str, Estimate]):
 
     def __len__(self) -> int:
         return len(self.means)
+
+    def describe(self, most: int = NOTEBOOK_ROWS) -> Description:
+        return describe_long_run(self, most)
+
+    def _frame(self) -> Columns:
+        return stacked(self)
 
 
 def long_run(

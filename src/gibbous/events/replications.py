@@ -10,6 +10,7 @@ import numpy as np
 
 from gibbous.errors import InputError, Refused
 from gibbous.events.compiling import Compiled
+from gibbous.events.describing import describe_replications
 from gibbous.events.event import Diverged
 from gibbous.events.job import Job
 from gibbous.events.precision import Precision, Wanted
@@ -21,6 +22,8 @@ from gibbous.runs.workers import MAX_THREADS, available_cores
 from gibbous.stats import Estimate
 from gibbous.stats import shots as stats
 from gibbous.stats.batches import Floats
+from gibbous.stats.frames import Columns, Framed, stacked
+from gibbous.text import NOTEBOOK_ROWS, Described, Description
 
 FIRST_SHOTS, MOST_SHOTS = 100, 1_000_000
 """A run to a precision takes at least and at most this many, unless `shots` is given."""
@@ -34,7 +37,7 @@ class Failure(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Replications(Mapping[str, Estimate]):
+class Replications(Mapping[str, Estimate], Described, Framed):
     """The mean of each measure, by name. It refuses while any shot has failed, or if there are under 30.
 
     Attributes:
@@ -120,6 +123,12 @@ class Replications(Mapping[str, Estimate]):
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
+
+    def describe(self, most: int = NOTEBOOK_ROWS) -> Description:
+        return describe_replications(self, most)
+
+    def _frame(self) -> Columns:
+        return stacked(self)
 
     def __repr__(self) -> str:
         try:

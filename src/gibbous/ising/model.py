@@ -11,6 +11,7 @@ from scipy import sparse
 
 from gibbous.errors import InputError
 from gibbous.ising import checks
+from gibbous.text import NOTEBOOK_ROWS, Described, Description, counted
 
 Vartype = Literal["spin", "binary"]
 
@@ -33,7 +34,7 @@ class Objective:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(Described):
     """An immutable, sparse Ising model: E(s) = offset + Σ h[i] s[i] + Σ J[k] s[i[k]] s[j[k]].
 
     Build one with a `from_` method or `ising.read`. A binary model is stored as the spin model with the same energies,
@@ -217,8 +218,23 @@ class Model:
         energies += self.offset
         return energies.reshape(spins.shape[:-1]) if spins.ndim > 1 else float(energies[0])
 
+    def as_given(self, states: NDArray[np.int8]) -> NDArray[np.int8]:
+        """±1 states in the source's own values, which are 0 and 1 for a binary model."""
+        return states if self.vartype == "spin" else (states > 0).astype(np.int8)
+
+    @property
+    def size(self) -> str:
+        """How many variables and couplings there are, in words."""
+        kind = "spin" if self.vartype == "spin" else "binary variable"
+        return f"{counted(self.n, kind)}, {counted(len(self.J), 'coupling')}"
+
+    def describe(self, most: int = NOTEBOOK_ROWS) -> Description:
+        from gibbous.ising.describing import describe_model
+
+        return describe_model(self, most)
+
     def __repr__(self) -> str:
-        return f"Model({self.n:,} spins, {len(self.J):,} couplings)"
+        return f"Model({self.size})"
 
 
 def check_size(spins: int, couplings: int) -> None:

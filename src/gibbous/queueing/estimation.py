@@ -8,6 +8,7 @@ from gibbous.errors import ModelMismatch, Refused
 from gibbous.queueing import checks, coarse, completeness, gibbs, reporting
 from gibbous.queueing.accounting import account, rounding_shift
 from gibbous.queueing.fit import Fit
+from gibbous.queueing.load import Load
 from gibbous.queueing.log import UNREACHED, Floats, Log
 from gibbous.queueing.measured import FEWEST_REQUESTS, Measured, answerable
 from gibbous.queueing.population import Users, checked_users
@@ -80,16 +81,18 @@ def estimate(
     if users is not None:
         checked_users(users, log.classes)
     window = timeline.window(log.window_s if window_s is None else window_s)
-    if window_s is None:
-        _check_failures(log)
     task = _Task(log, window, cores, discipline, users, chain)
     try:
+        if window_s is None:
+            _check_failures(log)
         measured, station, method, reason = task.run(timeline, method, sampled)
     except Refused as refusal:
+        refusal.seen = log
         if sum(log.left_out.values()) > len(log) / 4:
             refusal.args = (f"{refusal}. Left out of the log: {reporting.counted(log.left_out)}",)
         raise
-    return reporting.fit(log, measured, station, method, reason, cores, discipline, float(delay_s), chain)
+    load = Load.of(log, timeline, measured)
+    return reporting.fit(log, measured, station, method, reason, cores, discipline, float(delay_s), chain, load)
 
 
 def _check_failures(log: Log) -> None:

@@ -2,18 +2,26 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from gibbous.errors import InputError
+from gibbous.errors import InputError, NotAChain
+from gibbous.queueing.describing import describe_fit
+from gibbous.queueing.load import Load
 from gibbous.queueing.log import Floats
 from gibbous.queueing.posterior import Conditional, Posterior
 from gibbous.stats import Estimate
 from gibbous.stats.block_replicates import Replicates
+from gibbous.stats.frames import Columns, Framed, stacked
+from gibbous.stats.inference_data import inference_data, widened_draws
+from gibbous.text import NOTEBOOK_ROWS, Described, Description, counted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Described, Framed):
     """What `estimate` found. Estimates by class are indexed by its name, as in `fit.demands_s["login"]`.
 
     Attributes:
@@ -33,6 +41,7 @@ class Fit:
         request_demands_s: From accounting, the demand of each request by class, in order of arrival.
         posterior, draws_s, chain_mean_s, seed: From `gibbs`, what it sampled, the draws as (classes, chains, draws),
             and their mean with its Monte Carlo error alone.
+        load: The log's requests over time.
     """
 
     demands_s: Estimate
@@ -58,11 +67,29 @@ class Fit:
     draws_s: Floats | None
     chain_mean_s: Estimate | None
     seed: int
+    load: Load
 
     @property
     def classes(self) -> tuple[Hashable, ...]:
         """The classes that have a demand."""
         return tuple(self.requests)
+
+    @cached_property
+    def cpu_share(self) -> Estimate:
+        """Each class's share of the work that these classes bring together: its demand times its throughput."""
+
+        def shares(figures: Floats) -> Floats:
+            work: Floats = figures[:-1].reshape(3, -1)[:2].prod(axis=0)
+            return work / float(work.sum())
+
+        demands = self.demands_s
+        return self.joint.map(shares).estimate(
+            demands.ess, dof=demands.dof, lowest=0.0, highest=1.0, labels=self.classes
+        )
+
+    def heaviest(self, count: int) -> NDArray[np.intp]:
+        """The positions of the `count` classes that take the most CPU, from the top down."""
+        return np.argsort(-self.cpu_share.value, kind="stable")[:count]
 
     def conditional(self, name: Hashable, grid_s: ArrayLike | None = None) -> Conditional:
         """What `gibbs` draws one class's demand from, when the others are at their most likely."""
@@ -70,6 +97,28 @@ class Fit:
             raise InputError(f'this fit came from {self.method}, which has no conditionals; use method="gibbs"')
         return self.posterior.conditional(name, grid_s)
 
+    def to_arviz(self) -> Any:
+        """The chains of `gibbs` as ArviZ's `posterior`, by chain, draw and class.
+
+        `raw_demand_s` is `draws_s`, whose spread is narrower than the log's noise allows. `demand_s` has each class's
+        draws stretched to the interval of `demands_s`, which leaves their order, and so their mixing, as it was.
+
+        Raises:
+            NotAChain: The fit came from accounting.
+        """
+        if self.draws_s is None:
+            raise NotAChain(f'this fit came from {self.method}, which draws no chains; use method="gibbs"')
+        raw = np.moveaxis(self.draws_s, 0, -1)
+        arrays = {"demand_s": widened_draws(raw, self.demands_s), "raw_demand_s": raw}
+        return inference_data(arrays, "class", self.classes, {"cores": self.cores, "seed": str(self.seed)})
+
+    def _frame(self) -> Columns:
+        names = ("demands_s", "cpu_share", "throughput", "response_s", "utilization")
+        return stacked({name: getattr(self, name) for name in names}, "class")
+
+    def describe(self, most: int = NOTEBOOK_ROWS) -> Description:
+        return describe_fit(self, most)
+
     def __repr__(self) -> str:
-        classes = f"{len(self.classes):,} class{'es' * (len(self.classes) != 1)}"
+        classes = counted(len(self.classes), "class")
         return f"Fit({classes} by {self.method}, cores={self.cores}, discipline={self.discipline!r})"

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gibbous.errors import InputError
 from gibbous.queueing import checks
+from gibbous.text import counted
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int32]
@@ -107,7 +108,7 @@ class Log:
         return len(self.arrival_s)
 
     def __repr__(self) -> str:
-        return f"Log({len(self):,} requests of {len(self.classes):,} class{'es' * (len(self.classes) != 1)})"
+        return f"Log({counted(len(self), 'request')} of {counted(len(self.classes), 'class')})"
 
 
 def resolution(times: Floats) -> float:

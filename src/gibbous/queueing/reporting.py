@@ -7,6 +7,7 @@ import numpy as np
 
 from gibbous.queueing.fit import Fit
 from gibbous.queueing.gibbs import Chain
+from gibbous.queueing.load import Load
 from gibbous.queueing.log import Floats, Log
 from gibbous.queueing.measured import Measured
 from gibbous.queueing.station import DISCIPLINES, Station
@@ -23,6 +24,7 @@ def fit(
     discipline: str | None,
     delay_s: float,
     chain: Chain,
+    load: Load,
 ) -> Fit:
     """`cores` and `discipline` are what the caller gave."""
     size, population = len(measured.shown), measured.population
@@ -65,6 +67,7 @@ def fit(
         draws_s=measured.draws_s,
         chain_mean_s=measured.chain_mean_s,
         seed=chain.seed,
+        load=load,
     )
 
 

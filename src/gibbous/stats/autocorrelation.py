@@ -7,6 +7,16 @@ from scipy import fft
 WINDOW_TAUS = 6
 
 
+def lagged_sums(traces: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Sums of products of deviations at lags from 0 to half a chain, from traces (observables, chains, draws)."""
+    draws = traces.shape[2]
+    deviations = traces - traces[:, :1, :1]
+    deviations -= deviations.mean(axis=(1, 2), keepdims=True)
+    length = fft.next_fast_len(draws + draws // 2 + 1, real=True)
+    spectrum = fft.rfft(deviations, length)
+    return fft.irfft((spectrum.real**2 + spectrum.imag**2).sum(axis=1), length)[:, : draws // 2 + 1]
+
+
 def integrated_time(traces: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """τ and its degrees of freedom, from traces of shape (observables, chains, draws) with 4 draws or more.
 
@@ -15,11 +25,7 @@ def integrated_time(traces: NDArray[np.float64]) -> tuple[NDArray[np.float64], N
     counts as correlation. τ is at least ½, and infinite for a constant.
     """
     _, chains, draws = traces.shape
-    deviations = traces - traces[:, :1, :1]
-    deviations -= deviations.mean(axis=(1, 2), keepdims=True)
-    length = fft.next_fast_len(draws + draws // 2 + 1, real=True)
-    spectrum = fft.rfft(deviations, length)
-    covariance = fft.irfft((spectrum.real**2 + spectrum.imag**2).sum(axis=1), length)[:, : draws // 2 + 1]
+    covariance = lagged_sums(traces)
     moved = covariance[:, 0] > 0
     rho = covariance[:, 1:] / np.where(moved, covariance[:, 0], 1.0)[:, None]
 

@@ -1,5 +1,6 @@
 """A number, or an array of numbers, with its error bar."""
 
+import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,12 +11,14 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy import special
 
 from gibbous.errors import InputError
+from gibbous.stats.frames import Columns, Framed, figure_columns, label_column
+from gibbous.text import NOTEBOOK_ROWS, Description, Table, label_texts, more_rows
 
 _FIGURES = ("value", "stderr", "ess", "tau_int", "dof", "lowest", "highest")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimate:
+class Estimate(Framed):
     """A mean with its standard error and 95% interval.
 
     Each figure is a float, or a read-only array where the question has many answers. An array estimate is indexed by
@@ -105,6 +108,27 @@ class Estimate:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.value, dtype=dtype, copy=True if np.ndim(self.value) == 0 else copy)
+
+    def row(self, name: str) -> list[str]:
+        """A name, one estimate and its interval as cells of text, rounded to two digits of the standard error."""
+        if self.stderr == 0:
+            return [name, f"{self.value:.10g}", "exact"]
+        if not math.isfinite(self.stderr):
+            return [name, "undefined"]
+        decimals = max(0, 1 - math.floor(math.log10(self.stderr)))
+        spec, error_spec = (f"z.{decimals}f",) * 2 if decimals < 10 else ("z.10g", ".1g")
+        low, high = self.ci95
+        return [name, f"{self.value:{spec}} ± {self.stderr:{error_spec}}", f"95%: {low:{spec}} to {high:{spec}}"]
+
+    def _frame(self) -> Columns:
+        return ({} if self.labels is None else {"label": label_column(self.labels)}) | figure_columns([self])
+
+    def _repr_html_(self) -> str | None:
+        if np.ndim(self.value) != 1:
+            return None
+        names = label_texts((self.labels or range(len(self)))[:NOTEBOOK_ROWS])
+        rows = [self.at(k).row(name) for k, name in enumerate(names)] + more_rows(len(self) - NOTEBOOK_ROWS)
+        return Description("Estimates", None, [Table(rows)]).html()
 
     def __repr__(self) -> str:
         if np.ndim(self.value):

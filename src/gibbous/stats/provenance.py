@@ -1,6 +1,6 @@
 """Where a set of draws came from, which decides what it can claim."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 _FEW_CHAINS = 16
@@ -11,7 +11,8 @@ class Chains:
     """Independent Markov chains, in order. `burn_in` and `thin` count sweeps.
 
     `starts` says how the chains began: "random", "dispersed" over the modes that a search found, "given" by the user
-    or "unknown". Tempering also records the ladder's `betas` and the `round_trips` that all ladders made together.
+    or "unknown". Tempering also records the ladder's `betas` and the `round_trips` that all ladders made together,
+    the `ladder_trips` of each one, and the `swap_rates` at which each two neighbouring rungs took an offer to swap.
     """
 
     kind: ClassVar[str] = "chain"
@@ -22,6 +23,8 @@ class Chains:
     starts: str = "unknown"
     betas: tuple[float, ...] = ()
     round_trips: int | None = None
+    ladder_trips: tuple[int, ...] = field(default=(), repr=False)
+    swap_rates: tuple[float, ...] = field(default=(), repr=False)
 
     @property
     def caveat(self) -> str | None:
@@ -80,6 +83,8 @@ class Search:
         proved: Whether the best state is known to be optimal.
         found_after_s, found_after_sweeps: When the best energy was first reached.
         times_found: How many chains with no ancestor in common reached it.
+        improvements: The seconds, the sweeps and the energy at each time that the best got better.
+        ran_for_s: When the search ended.
     """
 
     kind: ClassVar[str] = "search"
@@ -88,6 +93,8 @@ class Search:
     found_after_s: float | None = None
     found_after_sweeps: int | None = None
     times_found: int | None = None
+    improvements: tuple[tuple[float, int, float], ...] = field(default=(), repr=False)
+    ran_for_s: float | None = None
 
     def __str__(self) -> str:
         text = f"a search by {self.method}"

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from gibbous.ising.describing import describe_certificate
 from gibbous.stats import Estimate
+from gibbous.text import NOTEBOOK_ROWS, Described, Description
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class MarginalGap(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Certificate:
+class Certificate(Described):
     """Whether some draws could have come from a model at `beta`. A figure that was not measured is None.
 
     Attributes:
@@ -79,6 +81,9 @@ class Certificate:
             "marginal_gap": gap and gap._replace(variable=str(gap.variable))._asdict(),
         }
         return msgspec.json.decode(msgspec.json.encode(figures), type=dict)
+
+    def describe(self, most: int = NOTEBOOK_ROWS) -> Description:
+        return describe_certificate(self)
 
     def __repr__(self) -> str:
         kinds = ", ".join(dict.fromkeys(finding.kind for finding in self.findings))

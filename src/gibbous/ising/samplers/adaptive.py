@@ -97,6 +97,10 @@ def sample_set(stages: Stages, beta: float, starts: str, method: str) -> SampleS
     provenance = Chains(beta, record.first_sweep + first * each, each * record.kept.stride, ensemble.chains, starts)
     if report.round_trips is not None:
         provenance = replace(provenance, betas=tuple(stage.betas.tolist()), round_trips=report.round_trips)
+        window, offers = record.batches.sums[report.first :], ensemble.chains * record.moves.rounds / 2
+        rates = np.sum([batch.swaps for batch in window], axis=0) / (offers * report.scalars.draws)
+        trips = np.sum([batch.trips for batch in window], axis=0)
+        provenance = replace(provenance, ladder_trips=tuple(trips.tolist()), swap_rates=tuple(rates.tolist()))
     if agreement.converged:
         evidence = answered(agreement, report.claims, rows.shape[1], "ask for a finer precision")
     else:

@@ -22,6 +22,7 @@ class Finds:
         self._tie, self._run, self._goal = target.tie, run, goal
         self.states: tuple[Rows, Floats] = bits.blank(0, 1, target.model.n)[:, 0], np.empty(0)
         self.best, self.seconds, self.sweeps = math.inf, 0.0, 0
+        self.improvements: list[tuple[float, int, float]] = []
         self._finders: set[Hashable] = set()
 
     @property
@@ -34,6 +35,7 @@ class Finds:
         lowest = float(energies.min())
         if lowest < self.best - self._tie:
             self.seconds, self.sweeps, self._finders = self._run.budget.seconds, self._run.budget.sweeps, set()
+            self.improvements.append((self.seconds, self.sweeps, lowest))
         self.best = min(self.best, lowest)
         pairs = zip(lineages, (energies <= self.best + self._tie).tolist(), strict=True)
         self._finders |= {lineage for lineage, is_best in pairs if is_best and lineage is not None}

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gibbous.errors import InputError
+from gibbous.errors import InputError, Refused
 from gibbous.ising import checks
 from gibbous.ising.conditioning import Clamp
+from gibbous.ising.describing import describe_scan
 from gibbous.ising.ledger import Ledger
 from gibbous.ising.model import Model
 from gibbous.ising.samplers import adaptive
@@ -18,16 +19,20 @@ from gibbous.ising.samplers.stage import Report, Stages
 from gibbous.ising.samplers.tempering import Tempering
 from gibbous.ising.target import Target
 from gibbous.runs.budget import Exhausted, Listener
-from gibbous.stats import Estimate
+from gibbous.stats import Chains, Estimate
+from gibbous.stats.frames import Columns, Framed, stacked
+from gibbous.text import NOTEBOOK_ROWS, Described, Description
 
 MAX_BETAS = 512
+_KEPT_BYTES = 1 << 19  # enough states to show why a run was refused
 
 
 @dataclass(frozen=True, repr=False)
-class Scan:
+class Scan(Described, Framed):
     """Estimates at each β, which also indexes them. They share one run, so their errors are correlated.
 
     The names mean what the methods of `SampleSet` do. `abs_magnetization` and `abs_susceptibility` are of |m|.
+    `provenance` describes the ladders.
     """
 
     betas: tuple[float, ...]
@@ -44,11 +49,19 @@ class Scan:
     seed: int
     sweeps: int
     round_trips: int
+    model: Model
+    provenance: Chains
 
     @property
     def curves(self) -> dict[str, Estimate]:
         """The estimates by name."""
         return {name: value for name, value in vars(self).items() if isinstance(value, Estimate)}
+
+    def describe(self, most: int = NOTEBOOK_ROWS) -> Description:
+        return describe_scan(self, most)
+
+    def _frame(self) -> Columns:
+        return stacked(self.curves, "beta")
 
     def __repr__(self) -> str:
         return f"Scan({len(self.betas)} values of β from {min(self.betas):g} to {max(self.betas):g})"
@@ -89,13 +102,17 @@ def scan(
         slowest = report.summary.tau[np.isfinite(report.summary.tau)].max(initial=0.5)
         return float(slowest / (2 * report.scalars.chains * report.scalars.draws) / precision / precision)
 
-    stages = Stages(Ensemble(target, chain_count(chains, None, model.n), run), shortfall, 0)
+    stages = Stages(Ensemble(target, chain_count(chains, None, model.n), run), shortfall, _KEPT_BYTES)
     with suppress(Exhausted):
         disperse(stages.ensemble, coldest)
         Tempering(stages, np.unique(wanted), "thermal").run()
-    adaptive.sample_set(
-        stages, coldest, "dispersed", "tempering"
-    ).mean_energy()  # This raises the refusal, if there is one.
+    draws = adaptive.sample_set(stages, coldest, "dispersed", "tempering")
+    try:
+        draws.mean_energy()
+    except Refused as refusal:
+        refusal.seen = replace(draws, ledger=run.ledger, seed=run.seed, sweeps=run.budget.sweeps)
+        raise
+    assert isinstance(draws.provenance, Chains)
 
     report = stages.last_report()
     assert report is not None
@@ -110,4 +127,6 @@ def scan(
         seed=run.seed,
         sweeps=run.budget.sweeps,
         round_trips=report.round_trips or 0,
+        model=model,
+        provenance=draws.provenance,
     )

@@ -92,5 +92,6 @@ def solve(
         order = np.argsort(energies := model.energy(states), kind="stable")
         rows, energies = bits.pack(states[order]), energies[order]
     provenance = Search("annealing", False, finds.seconds, finds.sweeps, finds.times_found)
+    provenance = replace(provenance, improvements=tuple(finds.improvements), ran_for_s=run.budget.seconds)
     record = run.ledger, run.seed, run.budget.sweeps
     return SampleSet(problem, rows, lambda: energies, no_distribution, provenance, provenance.method, *record)

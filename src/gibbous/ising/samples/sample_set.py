@@ -1,6 +1,6 @@
 """The result of every sampler."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
@@ -10,18 +10,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gibbous.errors import Empty, InputError, NotAChain, NotDistributional
-from gibbous.ising import checks
+from gibbous.ising import checks, describing
 from gibbous.ising.certificate import Certificate, certify_rows
 from gibbous.ising.ledger import Ledger
 from gibbous.ising.model import Model
+from gibbous.ising.samples import exporting, scales, thermodynamics
 from gibbous.ising.samples import rows as bits
-from gibbous.ising.samples import scales, thermodynamics
 from gibbous.ising.samples.claims import Claims, Evidence
 from gibbous.ising.samples.rows import Rows, Spins
 from gibbous.ising.target import Floats, Target
 from gibbous.stats import Agreement, Chains, Estimate, Provenance, Search
 from gibbous.stats.averages import Averages
+from gibbous.stats.frames import Columns, Framed, stacked
 from gibbous.stats.unseen import Scale
+from gibbous.text import NOTEBOOK_ROWS, Described, Description
 
 Observable = Callable[[NDArray[np.int64]], ArrayLike]
 
@@ -35,7 +37,7 @@ class Distinct(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SampleSet:
+class SampleSet(Described, Framed):
     """States in order, with their provenance.
 
     Facts (`states`, `best`, …) are always answered. Claims about the distribution come with an interval, or raise
@@ -84,6 +86,11 @@ class SampleSet:
     def energies(self) -> Floats:
         """The energy of each draw."""
         return checks.frozen(self._energies())
+
+    @property
+    def magnetizations(self) -> Floats:
+        """The mean spin of each draw."""
+        return bits.mean_spins(self._rows, self.model.n)
 
     def best(self) -> tuple[Spins, float]:
         """The state of lowest energy, and that energy. The first wins a tie."""
@@ -183,14 +190,13 @@ class SampleSet:
 
     def susceptibility(self, *, absolute: bool = False) -> Estimate:
         """β n Var(m) for the magnetisation m or, as finite-size studies of symmetric models use, for |m|."""
-        m = bits.mean_spins(self._rows, self.model.n)
+        m = self.magnetizations
         m, reach = (np.abs(m), 0.0) if absolute else (m, self._claims().magnetization_reach)
         return thermodynamics.susceptibility(self._averages(), self._beta, self.model.n, m, reach)
 
     def binder_cumulant(self) -> Estimate:
         """1 − ⟨m⁴⟩ / (3 ⟨m²⟩²) for the magnetisation m."""
-        m = bits.mean_spins(self._rows, self.model.n)
-        return thermodynamics.binder_cumulant(self._averages(), self.model.n, m)
+        return thermodynamics.binder_cumulant(self._averages(), self.model.n, self.magnetizations)
 
     def log_z(self) -> Estimate:
         """The natural logarithm of the partition function, if the run measured it."""
@@ -200,20 +206,61 @@ class SampleSet:
         """log Z + β⟨E⟩, in nats for the whole model, if the run measured log Z."""
         return self._with_normalisation(self._claims().entropy)
 
+    def estimates(self) -> dict[str, Estimate]:
+        """The energy, the magnetisation, log Z and the entropy if the run measured them, and the marginals."""
+        claims = self._claims()
+        named = {name: getattr(claims, name) for name in ("energy", "magnetization", "log_z", "entropy")}
+        return {name: each for name, each in named.items() if each is not None} | {"marginals": self.marginals()}
+
     def certificate(self) -> Certificate:
         """Judge the chains from their states and the model alone, as `ising.certify` would anyone's.
 
         Raises:
             NotAChain: The set is a population or an enumeration, which has no order.
         """
-        beta = self._beta
+        return self._certificate
+
+    @cached_property
+    def _certificate(self) -> Certificate:
+        chains = self.require_chains("a certificate")
+        return certify_rows(self._target, chains.beta, self._rows.reshape(chains.chains, -1, self._rows.shape[1]))
+
+    def require_chains(self, purpose: str) -> Chains:
+        """The provenance of a set of chains, or the refusal that any other set gives to a `purpose` that needs them."""
+        if isinstance(self.provenance, Search):
+            raise not_distributional(self.provenance.method)
         self._require_draws()
         if not isinstance(self.provenance, Chains):
             raise NotAChain(
-                f"a certificate needs draws in order, and these have none ({self.provenance}); "
+                f"{purpose} needs draws in order, and these have none ({self.provenance}); "
                 "draw chains with ising.gibbs or ising.sample"
             )
-        return certify_rows(self._target, beta, self._rows.reshape(self.provenance.chains, -1, self._rows.shape[1]))
+        return self.provenance
+
+    # Exports
+
+    def to_arviz(self, variables: Iterable[Hashable] | None = None, *, as_warmup: bool = False) -> Any:
+        """The kept draws as ArviZ's `posterior`: `energy`, `magnetization` and `state` (±1), by chain and draw.
+
+        Args:
+            variables: The spins that `state` holds; all of them if left out.
+            as_warmup: Fill `warmup_posterior` instead, where chains that have not converged may go.
+
+        Raises:
+            NotConverged, NotDistributional, NotAChain: The draws are not chains of a distribution.
+        """
+        return exporting.to_arviz(self, variables, as_warmup)
+
+    def _frame(self) -> Columns:
+        return stacked(self.estimates(), "variable")
+
+    def describe(self, most: int = NOTEBOOK_ROWS, *, certify: bool = True) -> Description:
+        if isinstance(self.provenance, Search):
+            return describing.describe_search(self)
+        return describing.describe_draws(self, certify=certify)
+
+    def _repr_html_(self) -> str:
+        return self.describe(certify=False).html()  # A certificate may take seconds.
 
     @staticmethod
     def _with_normalisation(estimate: Estimate | None) -> Estimate:

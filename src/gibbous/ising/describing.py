@@ -1,0 +1,184 @@
+"""What is said of models, sample sets, scans and certificates."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gibbous.errors import Refused
+from gibbous.ising.elimination import is_cheap
+from gibbous.ising.ledger import Z1, Ledger
+from gibbous.ising.model import Model
+from gibbous.stats import Chains, Enumerated, Estimate, Search
+from gibbous.text import Description, Table, Verdict, counted, label_texts, more_rows, titled_rows
+
+if TYPE_CHECKING:
+    from gibbous.ising import Certificate, SampleSet, Scan
+
+Rows = list[list[str]]
+
+TITLES = {"energy": "Energy", "magnetization": "Magnetization", "log_z": "log Z", "entropy": "Entropy"}
+CURVE_TITLES = {
+    "energy": "Energy",
+    "abs_magnetization": "|m|",
+    "specific_heat": "Specific heat",
+    "abs_susceptibility": "χ of |m|",
+    "binder_cumulant": "Binder",
+    "log_z": "log Z",
+    "entropy": "Entropy",
+}
+_SHOWN_MARGINALS, _SHOWN_VARIABLES = 6, 12
+
+
+def model_row(model: Model) -> list[str]:
+    """What was read."""
+    return ["Model", model.size + (f", read as {model.format}" if model.format else "")]
+
+
+def describe_model(model: Model, most: int) -> Description:
+    def span(weights: Any) -> str:
+        low, high = (weights.min(), weights.max()) if len(weights) else (0, 0)
+        return f"from {low:.4g} to {high:.4g}" if low < high else f"all {low:.4g}" if low else "none"
+
+    labels = ", ".join(map(str, model.variables[:most])) + ", …" * (model.n > most)
+    degrees = np.bincount(model.i, minlength=model.n) + np.bincount(model.j, minlength=model.n)
+    as_spins = ", as spins" * (model.vartype == "binary")
+    rows = [
+        ["Variables", labels],
+        ["Neighbours", span(degrees)],
+        [f"Fields{as_spins}", span(model.h)],
+        [f"Couplings{as_spins}", span(model.J)],
+        ["Offset", f"{model.offset:.15g}"],
+        ["Objective", model.objective.name],
+    ]
+    return Description(f"Model of {model_row(model)[1]}", None, [Table(rows)])
+
+
+def up(model: Model) -> str:
+    """The value whose probability a marginal is."""
+    return "+1" if model.vartype == "spin" else "1"
+
+
+def marginal_rows(model: Model, marginals: Estimate, hint: str) -> Rows:
+    """The first few marginals."""
+    shown = enumerate(label_texts(model.variables[:_SHOWN_MARGINALS]))
+    rows = [marginals.at(k).row(f"P({label} = {up(model)})") for k, label in shown]
+    return rows + more_rows(model.n - _SHOWN_MARGINALS, hint)
+
+
+def ledger_rows(ledger: Ledger) -> Rows:
+    """The counts, and their price on the Z1."""
+    counts = f"{ledger.updates:,} updates, {ledger.reads:,} reads, {ledger.writes:,} writes"
+    return [["Ledger", counts], ["", f"{ledger.joules(Z1):.3g} J on {Z1.name}"]] if ledger != Ledger() else []
+
+
+def certificate_rows(certificate: "Certificate") -> Rows:
+    """The verdict, the findings and the effective β."""
+    beta_eff = certificate.beta_eff
+    return [
+        ["Certificate", "passed" if certificate.passed else "failed"],
+        *(["", f"{finding.kind}: {finding}"] for finding in certificate.findings),
+        beta_eff.row("Effective beta") if math.isfinite(beta_eff.stderr) else ["Effective beta", str(beta_eff)],
+    ]
+
+
+def describe_certificate(certificate: "Certificate") -> Description:
+    chains = f" in {certificate.chains:,} chains" if certificate.chains > 1 else ""
+    rows = [["Draws", f"{certificate.draws:,}{chains}, meant to be at beta = {certificate.beta:g}"], []]
+    rows += certificate_rows(certificate)
+    if certificate.tau is not None:
+        most, least = ("at most ", "at least ") if certificate.examined < certificate.draws else ("", "")
+        worth = f"tau {most}{certificate.tau:,.1f} draws, ESS {least}{certificate.ess:,.0f}"
+        rows.append(["Mixing", f"{worth}, split R-hat {certificate.rhat:.3g}"])
+    if certificate.tv_distance is not None:
+        sampling = f"sampling alone gives about {certificate.tv_sampling:.3g}"
+        rows.append(["Total variation", f"{certificate.tv_distance:.3g} from the exact distribution; {sampling}"])
+    if gap := certificate.marginal_gap:
+        rows.append(["Worst marginal", f"{gap.sampled:.4f} for {gap.variable}, where the exact one is {gap.exact:.4f}"])
+    verdict = Verdict("sound", "Passed", "no check found a fault")
+    if not certificate.passed:
+        verdict = Verdict("refused", "Failed", str(certificate.findings[0]))
+    return Description("Certificate", verdict, [Table(rows + titled_rows("Cannot see", certificate.blind_spots))])
+
+
+def describe_draws(
+    draws: "SampleSet", *, certify: bool = True, precision: float = math.inf, hint: str = ""
+) -> Description:
+    """Draws of a distribution. `precision` is what the run was asked for, and `hint` says where the rest is listed."""
+    provenance, model = draws.provenance, draws.model
+    assert not isinstance(provenance, Search)
+    title = f"{'Enumeration' if isinstance(provenance, Enumerated) else 'Sampling'} at β = {provenance.beta:g}"
+    rows = [model_row(model), *_clamp_rows(draws), ["Method", f"{draws.method}: {provenance}"]]
+    rows += [*(["Given up", line] for line in draws.tried), *_run_rows(draws)]
+    try:
+        estimates = draws.estimates()
+    except Refused as refusal:
+        return Description(title, Verdict.refusing(refusal), [Table(rows + ledger_rows(draws.ledger))])
+    marginals = estimates.pop("marginals")
+    rows += [[], *(estimate.row(TITLES[name]) for name, estimate in estimates.items())]
+    rows += [*marginal_rows(model, marginals, hint), []]
+    if isinstance(provenance, Enumerated):
+        return Description(title, Verdict("sound", "Exact", str(provenance)), [Table(rows)])
+
+    worst, support = marginals.stderr.max(), f"the draws are worth {estimates['energy'].ess:,.0f} independent ones"
+    doubts = [provenance.caveat] if isinstance(provenance, Chains) and provenance.caveat else []
+    if worst > precision:
+        doubts.append(f"the run ended with standard errors of up to {worst:.2g}, not {precision:g}")
+        rows.append(["Precision", doubts[-1]])
+    if agreement := draws.agreement:
+        support = "the chains agree" if agreement.chains > 1 else "the chain's halves agree"
+        rows.append(["Agreement", f"{support} (split R̂ {agreement.rhat:.3f}, τ {agreement.chain_tau:.3g} draws)"])
+    if certify and isinstance(provenance, Chains) and len(draws):
+        certificate = draws.certificate()
+        rows += certificate_rows(certificate)
+        support += ", the certificate passed" * certificate.passed
+        doubts += [f"the certificate failed: {finding}" for finding in certificate.findings[:1]]
+    rows += ledger_rows(draws.ledger)
+    if is_cheap(model):
+        rows.append(["Exact", "`gibbous exact` is cheap for this model"])
+    else:
+        rows.append(["Cannot see", "a narrow mode that no chain found, such as a planted solution"])
+    verdict = Verdict("sound", "Answered", f"{support}, and no marginal's standard error is above {worst:.2g}")
+    if doubts:
+        verdict = Verdict("caution", "Answered, with a doubt", "; ".join(doubts))
+    return Description(title, verdict, [Table(rows)])
+
+
+def describe_search(found: "SampleSet", *, target: float | None = None, hint: str = "") -> Description:
+    """The best state of a search, which was to stop at `target`."""
+    provenance, model, title = found.provenance, found.model, "Search for low energy"
+    assert isinstance(provenance, Search)
+    rows = [model_row(model), *_clamp_rows(found), ["Method", str(provenance)], *_run_rows(found)]
+    try:
+        state, energy = found.best()
+    except Refused as refusal:
+        return Description(title, Verdict.refusing(refusal), [Table(rows)])
+    values = zip(label_texts(model.variables[:_SHOWN_VARIABLES]), model.as_given(state), strict=False)
+    shown = " ".join(f"{label}={value}" for label, value in values)
+    best = [f"{name} {x:.15g}" for name, x in {model.objective.name: found.best_objective(), "energy": energy}.items()]
+    rows += [[], ["Best", ", ".join(best)]]
+    rows.append(["State", shown + (" and more" + f", {hint}" * bool(hint)) * (model.n > _SHOWN_VARIABLES)])
+    if target is not None:
+        rows.append(["Target", f"{target:.15g}"])
+    verdict = Verdict("caution", f"Best found: {best[0]}", "it is not proved optimal, and a longer search may beat it")
+    if provenance.proved:
+        verdict = Verdict("sound", f"Optimum: {best[0]}", f"it is proved by {provenance.method}")
+    return Description(title, verdict, [Table(rows + ledger_rows(found.ledger) * bool(found.sweeps))])
+
+
+def describe_scan(scan: "Scan", most: int) -> Description:
+    run = f"tempering: {scan.sweeps:,} sweeps, {scan.round_trips:,} round trips, seed {scan.seed}"
+    facts = Table([model_row(scan.model), ["Method", run], *ledger_rows(scan.ledger)])
+    rows = [[f"{beta:g}", *(scan.curves[name][beta].row("")[1] for name in CURVE_TITLES)] for beta in scan.betas[:most]]
+    curves = Table(rows + more_rows(len(scan.betas) - most), ["β", *CURVE_TITLES.values()])
+    reason = f"the ladders agree at every β, after {counted(scan.round_trips, 'round trip')} between hot and cold"
+    title = f"Scan of β from {min(scan.betas):g} to {max(scan.betas):g}"
+    return Description(title, Verdict("sound", "Answered", reason), [facts, curves])
+
+
+def _clamp_rows(draws: "SampleSet") -> Rows:
+    return [["Clamped", counted(len(draws.clamp), "spin")]] if draws.clamp else []
+
+
+def _run_rows(draws: "SampleSet") -> Rows:
+    return [] if draws.seed is None else [["Run", f"{draws.sweeps:,} sweeps, seed {draws.seed}"]]

@@ -1,0 +1,97 @@
+"""Which plots the page of each result has, and how to read them."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+from gibbous.events import Replications
+from gibbous.ising import Z1, SampleSet, Scan
+from gibbous.ising.describing import CURVE_TITLES
+from gibbous.queueing import Fit
+from gibbous.queueing.load import Load
+from gibbous.report import chains, requests, shots, spins
+from gibbous.report.axes import MOST_NAMED
+from gibbous.stats import Search
+
+_MOST_MEASURES = 12
+_CURVE_NOTES = {
+    "energy": "The whole model's mean energy. Each band is the 95% interval at each β, and may be too narrow to see.",
+    "abs_magnetization": "The mean size of the magnetisation m, which is the mean spin.",
+    "specific_heat": "β² Var(E) / n.",
+    "abs_susceptibility": "The susceptibility β n Var(|m|).",
+    "binder_cumulant": "The cumulant 1 − ⟨m⁴⟩ / 3⟨m²⟩², which is 0 in disorder and ⅔ in order.",
+    "log_z": "The natural logarithm of the partition function.",
+    "entropy": "In nats, for the whole model.",
+}
+
+
+class Panel(NamedTuple):
+    """A plot under a heading. `rows` counts its named rows, which set its height."""
+
+    section: str
+    draw: Callable[[Any], Any]
+    caption: str
+    rows: int = 0
+
+
+def panels(result: object) -> Iterator[Panel]:
+    """Every plot that may suit a result. Those that refuse are left off the page."""
+    match result:
+        case SampleSet(provenance=Search()):
+            caption = "A long flat end suggests that little is left to gain, but proves nothing."
+            yield Panel("The search", partial(spins.plot_search, result), caption)
+            yield Panel("The search", partial(spins.plot_lattice, result), "The lowest energy that was found.")
+            yield from _cost(result, "The search")
+        case SampleSet():
+            yield from _sampling(result)
+        case Scan():
+            for name in CURVE_TITLES:
+                yield Panel("Curves", partial(spins.plot_curve, result, quantity=name), _CURVE_NOTES[name])
+            yield from _ladders(result)
+            yield from _cost(result, "How the run went")
+        case Fit():
+            rows = min(len(result.classes), MOST_NAMED)
+            caption = "What a request consumes, without its waiting, and the 95% interval."
+            yield Panel("Classes", partial(requests.plot_demands, result), caption, rows)
+            caption = "Demand times throughput. The class at the top is where a saving gains the most."
+            yield Panel("Classes", partial(requests.plot_cpu_shares, result), caption, rows)
+            yield from panels(result.load)
+        case Load():
+            yield Panel("The log", partial(requests.plot_load, result), "Requests by the time that they arrived.")
+            caption = "Waiting included. A rise that the load does not explain points to something else on the server."
+            yield Panel("The log", partial(requests.plot_durations, result), caption)
+        case Replications() if not result.failures:
+            for name in islice(result, _MOST_MEASURES):
+                caption = "The band is the 95% interval of the mean."
+                yield Panel("Shots", partial(shots.plot_shots, result, measure=name), caption)
+
+
+def _sampling(draws: SampleSet) -> Iterator[Panel]:
+    rows = draws.model.n if draws.model.n <= MOST_NAMED else 0
+    yield Panel("Estimates", partial(spins.plot_marginals, draws), "Each bar is a 95% interval.", rows)
+    caption = "How often each spin is up."
+    yield Panel("Estimates", partial(spins.plot_lattice, draws, marginals=True), caption)
+    section = "How the run went"
+    caption = "After burn-in, with the lowest and the highest chain. Chains that agree overlap and have no trend."
+    yield Panel(section, partial(chains.plot_traces, draws), caption)
+    caption = "Chains that keep to separate levels are stuck in different modes."
+    yield Panel(section, partial(chains.plot_traces, draws, quantity="magnetization"), caption)
+    caption = "It falls to 0 where draws are independent. It stays high if the chains lie apart."
+    yield Panel(section, partial(chains.plot_autocorrelation, draws), caption)
+    yield from _ladders(draws)
+    caption = "Each is weighted by its own estimate of Z, so populations that agree are all near 1."
+    yield Panel(section, partial(chains.plot_populations, draws), caption)
+    yield Panel(section, partial(spins.plot_lattice, draws), "A single draw, which is no estimate.")
+    yield from _cost(draws, section)
+
+
+def _ladders(result: SampleSet | Scan) -> Iterator[Panel]:
+    caption = "A state that has been to the hot end comes back afresh, so every ladder needs several trips."
+    yield Panel("How the run went", partial(chains.plot_round_trips, result), caption)
+    caption = "Rungs space themselves so that about half succeed. A dip towards 0 blocks the ladder."
+    yield Panel("How the run went", partial(chains.plot_swaps, result), caption)
+
+
+def _cost(result: SampleSet | Scan, section: str) -> Iterator[Panel]:
+    yield Panel(section, partial(spins.plot_ledger, result.ledger), f"At the prices of {Z1.name}.")

@@ -1,0 +1,120 @@
+"""One HTML file that needs nothing else: no script, no font and no picture from anywhere."""
+
+import io
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib import metadata, resources
+from pathlib import Path
+from typing import Any
+
+from gibbous.errors import InputError, Refused
+from gibbous.extras import need
+from gibbous.queueing import Log
+from gibbous.queueing.describing import TITLE, log_row
+from gibbous.queueing.load import Load
+from gibbous.report.contents import Panel, panels
+from gibbous.text import Described, Description, Table, Verdict, printable
+
+PAGE_ROWS = 200
+
+STYLE: dict[str, Any] = {
+    "axes.prop_cycle": "cycler(color=['#2a6fa8', '#d55e00', '#009e73', '#cc79a7', '#e69f00'])",
+    "axes.edgecolor": "0.55",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 11,
+    "axes.titleweight": "bold",
+    "axes.titlepad": 9,
+    "axes.formatter.limits": (-5, 8),
+    "axes.formatter.useoffset": False,
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "legend.framealpha": 0.85,
+    "legend.edgecolor": "none",
+    "xtick.color": "0.3",
+    "ytick.color": "0.3",
+    "svg.fonttype": "none",  # Text stays text, which the browser can draw in any script.
+    "svg.hashsalt": "gibbous",
+}
+_WIDTH, _HEIGHT, _ROW_HEIGHT = 5.6, 3.0, 0.2
+
+
+def require_libraries() -> None:
+    """Raise the line that says how to install what a page needs, if any of it is missing."""
+    for module in ("matplotlib", "jinja2"):
+        need(module, "report")
+
+
+def write(result: Described | Refused, path: str | os.PathLike[str], *, source: str = "") -> None:
+    """Write the page that `html` makes."""
+    save(html(result, source=source), path)
+
+
+def save(page: str, path: str | os.PathLike[str]) -> None:
+    try:
+        Path(path).write_text(page, "utf-8")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from None
+
+
+def html(result: Described | Refused, *, source: str = "", description: Description | None = None) -> str:
+    """A page with the verdict first, then the figures and the plots.
+
+    Args:
+        result: A sample set, scan, fit or other result, or the refusal that a run raised in place of one.
+        source: What the result is of, such as a file's name, for the heading.
+        description: The text, in place of the result's own.
+    """
+    require_libraries()
+    subject: object = result
+    if isinstance(result, Refused):
+        subject, description = _refused(result)
+    elif not isinstance(result, Described):
+        raise InputError(f"a {type(result).__name__} has no report; give a sample set, a scan, a fit or replications")
+    description = description or result.describe(PAGE_ROWS)  # type: ignore[union-attr]
+    sections: dict[str, list[tuple[str, str]]] = {}
+    for panel, svg in _drawn(subject):
+        sections.setdefault(panel.section, []).append((svg, panel.caption))
+    template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    environment = need("jinja2", "report").Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["printable"] = printable
+    facts = {"source": source, "sections": sections, "version": metadata.version("gibbous")}
+    return str(environment.from_string(template).render(**vars(description), **facts))
+
+
+def _refused(refusal: Refused) -> tuple[object, Description]:
+    """What can be drawn of a run that returned nothing, and what is said of it."""
+    seen, verdict = refusal.seen, Verdict.refusing(refusal)
+    if isinstance(seen, Log):
+        load = Load.of(seen)
+        return load, Description(TITLE, verdict, [Table([log_row(load)])])
+    return seen, replace(seen.describe(PAGE_ROWS), verdict=verdict) if seen is not None else Description(
+        "No answer", verdict, []
+    )
+
+
+def _drawn(subject: object) -> Iterator[tuple[Panel, str]]:
+    from matplotlib import style
+
+    for panel in panels(subject):
+        with style.context(["default", STYLE]), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "(Glyph|Matplotlib currently does not support) ")
+            try:
+                svg = _svg(panel)
+            except Refused:
+                continue
+        yield panel, svg
+
+
+def _svg(panel: Panel) -> str:
+    from matplotlib.figure import Figure
+
+    height = max(2.0, 1 + _ROW_HEIGHT * panel.rows) if panel.rows else _HEIGHT
+    figure, file = Figure((_WIDTH, height), layout="constrained"), io.StringIO()
+    panel.draw(figure.add_subplot())
+    figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    # Inside HTML, a drawing needs no prologue and no namespaces, and it takes its size from the page.
+    return re.sub(r"(?s)^.*?<svg[^>]*(viewBox=\"[^\"]*\")[^>]*>", r'<svg role="img" \1>', file.getvalue(), count=1)
