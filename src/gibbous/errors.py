@@ -1,5 +1,7 @@
 """The two ways in which gibbous declines: bad input, and a question that the data cannot answer."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -20,6 +22,16 @@ class Refused(Exception):
         super().__init__(message)
         self.figures = figures
         vars(self).update(figures)
+
+
+@contextmanager
+def showing(seen: Any) -> Iterator[None]:
+    """Make `seen` that of any refusal that is raised inside."""
+    try:
+        yield
+    except Refused as refusal:
+        refusal.seen = seen
+        raise
 
 
 class NotDistributional(Refused):

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from gibbous.errors import Refused
 
 NOTEBOOK_ROWS = 20
-_CELL = "text-align:left;vertical-align:top"
+_NOTEBOOK_STYLE = "<style>div.gibbous table :is(th, td) { text-align: left; vertical-align: top; }</style>"
 
 
 def printable(text: str) -> str:
@@ -43,6 +43,7 @@ class Table(NamedTuple):
 
     rows: Sequence[Sequence[str]]
     header: Sequence[str] = ()
+    title: str = ""
     notes: bool = False  # Each row is a title and a sentence.
 
     def html(self) -> str:
@@ -50,12 +51,13 @@ class Table(NamedTuple):
         width = max(map(len, [self.header, *self.rows]))
 
         def line(row: Sequence[str], tag: str) -> str:
-            tags, spans = ["th", *[tag] * (len(row) - 1)], [*[1] * (len(row) - 1), width - len(row) + 1]
-            cells = (
-                f'<{tag} colspan="{span}" style="{_CELL}">{_escaped(cell)}</{tag}>'
-                for tag, span, cell in zip(tags, spans, row, strict=True)
+            cells = [(tag if k else "th", _escaped(cell)) for k, cell in enumerate(row)]
+            spans = [""] * (len(row) - 1) + [f' colspan="{width - len(row) + 1}"' * (len(row) < width)]
+            return (
+                "<tr>"
+                + "".join(f"<{t}{span}>{text}</{t}>" for (t, text), span in zip(cells, spans, strict=True))
+                + "</tr>"
             )
-            return f"<tr>{''.join(cells)}</tr>"
 
         head = f"<thead>{line(self.header, 'th')}</thead>" if self.header else ""
         groups = ("\n".join(line(row, "td") for row in rows) for filled, rows in groupby(self.rows, bool) if filled)
@@ -90,12 +92,12 @@ class Description:
     tables: Sequence[Table]
 
     def html(self) -> str:
-        """A fragment for a notebook. Its class keeps MathJax away from a label with dollar signs."""
+        """A fragment for a notebook. Its classes keep MathJax away from a label with dollar signs."""
         parts = [f"<p><b>{_escaped(self.title)}</b></p>"]
         if self.verdict:
             parts.append(f"<p><b>{_escaped(self.verdict.headline)}:</b> {_escaped(self.verdict.reason)}</p>")
         parts += [table.html() for table in self.tables]
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        return f'<div class="gibbous tex2jax_ignore mathjax_ignore">{_NOTEBOOK_STYLE}{"".join(parts)}</div>'
 
 
 class Described:
@@ -110,5 +112,4 @@ class Described:
 
 
 def _escaped(text: str) -> str:
-    # JupyterLab finds maths in the text of any element, but not across two.
-    return escape(printable(text)).replace("$", "<span>$</span>")
+    return escape(printable(text))

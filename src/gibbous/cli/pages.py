@@ -38,8 +38,9 @@ def reporting(path: Path | None, *sources: Path) -> Iterator[Page]:
             page.result = refusal
         raise
     finally:
-        if path is not None and page.result is not None:
-            _write(page, path, sources)
+        written = path is None or page.result is None or _written(page, path, sources)
+    if not written:
+        raise typer.Exit(BAD_INPUT)
 
 
 def check(path: Path) -> None:
@@ -56,7 +57,7 @@ def check(path: Path) -> None:
         raise InputError(f"the report cannot be written to {path}: {error.strerror or error}") from None
 
 
-def _write(page: Page, path: Path, sources: tuple[Path, ...]) -> None:
+def _written(page: Page, path: Path, sources: tuple[Path, ...]) -> bool:
     from gibbous.report.page import html, save
 
     names = ", ".join(os.path.basename(os.path.abspath(source)) for source in sources[:_NAMED_SOURCES])
@@ -66,5 +67,6 @@ def _write(page: Page, path: Path, sources: tuple[Path, ...]) -> None:
     except InputError as error:
         # The answer is already on stdout, which must not get a second JSON object.
         typer.echo(f"error: {printable(str(error))}", err=True)
-        raise typer.Exit(BAD_INPUT) from None
+        return False
     typer.echo(f"The report is in {printable(str(path))}", err=True)
+    return True

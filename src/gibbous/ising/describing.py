@@ -138,7 +138,7 @@ def describe_draws(
         rows.append(["Exact", "`gibbous exact` is cheap for this model"])
     else:
         rows.append(["Cannot see", "a narrow mode that no chain found, such as a planted solution"])
-    verdict = Verdict("sound", "Answered", f"{support}, and no marginal's standard error is above {worst:.2g}")
+    verdict = Verdict("sound", "Answered", f"{support}, and the largest standard error of a marginal is {worst:.2g}")
     if doubts:
         verdict = Verdict("caution", "Answered, with a doubt", "; ".join(doubts))
     return Description(title, verdict, [Table(rows)])
@@ -170,7 +170,7 @@ def describe_scan(scan: "Scan", most: int) -> Description:
     run = f"tempering: {scan.sweeps:,} sweeps, {scan.round_trips:,} round trips, seed {scan.seed}"
     facts = Table([model_row(scan.model), ["Method", run], *ledger_rows(scan.ledger)])
     rows = [[f"{beta:g}", *(scan.curves[name][beta].row("")[1] for name in CURVE_TITLES)] for beta in scan.betas[:most]]
-    curves = Table(rows + more_rows(len(scan.betas) - most), ["β", *CURVE_TITLES.values()])
+    curves = Table(rows + more_rows(len(scan.betas) - most), ["β", *CURVE_TITLES.values()], "Values")
     reason = f"the ladders agree at every β, after {counted(scan.round_trips, 'round trip')} between hot and cold"
     title = f"Scan of β from {min(scan.betas):g} to {max(scan.betas):g}"
     return Description(title, Verdict("sound", "Answered", reason), [facts, curves])

@@ -30,20 +30,27 @@ def describe_fit(fit: "Fit", most: int) -> Description:
         ["Station", station],
         ["Utilisation", "  ".join(fit.utilization.row("")[1:]) + " of each core"],
     ]
-    names, counts, shares = label_texts(fit.classes), list(fit.requests.values()), fit.cpu_share.value
-    demands_ms = fit.demands_s.rescaled(1e3)
+    names, counts = label_texts(fit.classes), list(fit.requests.values())
+    demands_ms, percents = fit.demands_s.rescaled(1e3), fit.cpu_share.rescaled(100)
     rows = [
-        [*demands_ms.at(k).row(names[k]), f"{1e3 * fit.response_s.value[k]:.4g}", f"{counts[k]:,}", f"{shares[k]:.1%}"]
+        [
+            *demands_ms.at(k).row(names[k]),
+            f"{1e3 * fit.response_s.value[k]:.4g}",
+            f"{counts[k]:,}",
+            percents.at(k).row("")[1] if len(names) > 1 else "100",
+        ]
         for k in (range(len(names)) if len(names) <= most else fit.heaviest(most).tolist())
     ]
     rows += more_rows(len(names) - most, "which each take less of the CPU")
     left_out = [f"{count:,} {reason}" for reason, count in fit.left_out.items()]
     tables = [
         Table(facts),
-        Table(rows, ["Class", "Demand (ms)", "", "Response (ms)", "Requests", "Share of CPU"]),
-        Table(titled_rows("Assumed", fit.notes) + titled_rows("Left out", left_out), notes=True),
+        Table(rows, ["Class", "Demand (ms)", "", "Response (ms)", "Requests", "Share of CPU (%)"], "Values"),
+        Table(titled_rows("Assumed", fit.notes) + titled_rows("Left out", left_out), title="Notes", notes=True),
     ]
-    top = int(np.argmax(shares))
-    reason = f"each core is busy {'at most ' * (not bounded)}{fit.utilization.value:.0%} of the time ({station})"
-    reason += f", and {names[top]} takes the most, {shares[top]:.0%} of the work" * (len(names) > 1)
+    low, high = fit.utilization.ci95
+    busy = f"{low:.1%} to {high:.1%}" if bounded else f"at most {high:.1%}"
+    reason, top = f"each core is busy {busy} of the time", int(percents.value.argmax())
+    if len(names) > 1 and percents.ci95[0][top] > np.delete(percents.ci95[1], top).max():
+        reason += f", and “{names[top]}” brings the most work, about {percents.value[top]:.3g}% of it"
     return Description(TITLE, Verdict("sound", f"Answered for {counted(len(names), 'class')}", reason), tables)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gibbous.errors import ModelMismatch, Refused
+from gibbous.errors import ModelMismatch, Refused, showing
 from gibbous.queueing import checks, coarse, completeness, gibbs, reporting
 from gibbous.queueing.accounting import account, rounding_shift
 from gibbous.queueing.fit import Fit
@@ -81,10 +81,11 @@ def estimate(
     if users is not None:
         checked_users(users, log.classes)
     window = timeline.window(log.window_s if window_s is None else window_s)
+    if window_s is None:
+        with showing(log):
+            _check_failures(log)
     task = _Task(log, window, cores, discipline, users, chain)
     try:
-        if window_s is None:
-            _check_failures(log)
         measured, station, method, reason = task.run(timeline, method, sampled)
     except Refused as refusal:
         refusal.seen = log

@@ -11,12 +11,12 @@ from gibbous.queueing.log import Floats, Log
 from gibbous.queueing.measured import Measured
 from gibbous.queueing.timeline import Timeline
 
-_MOST_STRETCHES, _FEWEST_STRETCHES, _REQUESTS_A_STRETCH, _MOST_RUNS = 160, 8, 50, 12
+_MOST_STRETCHES, _FEWEST_STRETCHES, _REQUESTS_A_STRETCH, _MOST_RUNS = 160, 8, 25, 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Load:
-    """What a log holds, in stretches of time. An idle gap between two runs belongs to no stretch.
+    """What a log holds, in stretches of time. A long idle gap between two runs belongs to no stretch.
 
     Attributes:
         start_s, end_s: The ends of each stretch, in seconds after the first request.
@@ -58,11 +58,15 @@ class Load:
 
 def _stretches(timeline: Timeline, step_s: float) -> tuple[Floats, Floats, Floats]:
     """Starts, ends and the cuts between them. A stretch is whole steps of the stamps, or the rate would ripple."""
-    runs = timeline.runs if len(timeline.runs) <= _MOST_RUNS else [slice(0, len(timeline))]
-    step = step_s or timeline.blur_s
-    spans = [(timeline.start[run.start], timeline.start[run.stop - 1] + step) for run in runs]
+    step, firsts = step_s or timeline.blur_s, np.array([run.start for run in timeline.runs], np.intp)
+    lows, highs = timeline.start[firsts], timeline.start[np.roll(firsts, -1) - 1] + step
+    # Only gaps that would crowd the runs out of a plot are cut.
+    gaps = lows[1:] - highs[:-1]
+    cuts = np.flatnonzero((gaps > (highs - lows).sum() / 2) & (len(gaps) < _MOST_RUNS))
+    lows, highs = lows[np.append(0, cuts + 1)], highs[np.append(cuts, -1)]
     wanted = np.clip(len(timeline) // _REQUESTS_A_STRETCH, _FEWEST_STRETCHES, _MOST_STRETCHES)
-    width = step * np.ceil(sum(high - low for low, high in spans) / wanted / step)
+    width = step * np.ceil((highs - lows).sum() / wanted / step)
+    spans = zip(lows, np.maximum(highs, np.minimum(lows + width, np.append(lows[1:], np.inf))), strict=True)
     # A run's last stretch takes the remainder, since a sliver would have a wild rate.
     edges = [np.append(low + width * np.arange(max((high - low) // width, 1)), high) for low, high in spans]
     start, end = np.concatenate([each[:-1] for each in edges]), np.concatenate([each[1:] for each in edges])

@@ -4,7 +4,14 @@ Every plot takes a result and an axis, makes a new figure if the axis is left ou
 estimates raises the refusal that they would, and one that has nothing to draw raises `Empty`.
 """
 
-from gibbous.report.chains import plot_autocorrelation, plot_populations, plot_round_trips, plot_swaps, plot_traces
+from gibbous.report.chains import (
+    plot_autocorrelation,
+    plot_disputed,
+    plot_populations,
+    plot_round_trips,
+    plot_swaps,
+    plot_traces,
+)
 from gibbous.report.page import html, write
 from gibbous.report.requests import plot_cpu_shares, plot_demands, plot_durations, plot_load
 from gibbous.report.shots import plot_shots
@@ -16,6 +23,7 @@ __all__ = [
     "plot_cpu_shares",
     "plot_curve",
     "plot_demands",
+    "plot_disputed",
     "plot_durations",
     "plot_lattice",
     "plot_ledger",

@@ -19,7 +19,7 @@ GUIDE = "0.45"
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Matplotlib would otherwise read what lies between dollar signs as a formula."""
 
-_LONGEST_LABEL = 36
+_LONGEST_LABEL = 44
 
 
 def titled(ax: "Axes | None", title: str, x: str = "", y: str = "") -> "Axes":
@@ -36,7 +36,7 @@ def titled(ax: "Axes | None", title: str, x: str = "", y: str = "") -> "Axes":
 def short(label: str) -> str:
     """A label that leaves room for the plot. Long ones, such as URLs, tend to differ at their ends."""
     label = printable(label)
-    return label if len(label) <= _LONGEST_LABEL else f"{label[:15]}…{label[16 - _LONGEST_LABEL :]}"
+    return label if len(label) <= _LONGEST_LABEL else f"{label[:19]}…{label[20 - _LONGEST_LABEL :]}"
 
 
 def spread(count: int, most: int) -> NDArray[np.intp]:
@@ -51,7 +51,7 @@ def named_rows(ax: "Axes", names: Sequence[str], notes: Sequence[str] = ()) -> N
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     for place, note in zip(places.tolist(), notes, strict=False):
-        ax.text(1.02, place, note, transform=ax.get_yaxis_transform(), va="center", size="small", **AS_TYPED)
+        ax.text(1.02, place, note, transform=ax.get_yaxis_transform(), va="center", **AS_TYPED)
     return places
 
 
@@ -74,6 +74,7 @@ def logarithmic(ax: "Axes", axis: "Axis", low: float, high: float) -> None:
     if low > 0 and high > 30 * low:
         (ax.set_xscale if axis is ax.xaxis else ax.set_yscale)("log")
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 3) if high < 1000 * low else (1,)))
         axis.set_minor_locator(ticker.NullLocator())
 
 

@@ -6,27 +6,35 @@ import numpy as np
 
 from gibbous.errors import Empty, InputError
 from gibbous.ising import SampleSet, Scan
-from gibbous.ising.describing import TITLES
+from gibbous.ising.describing import TITLES, up
+from gibbous.ising.samples import rows as bits
 from gibbous.ising.target import Floats
-from gibbous.report.axes import GUIDE, spread, titled, whole_numbers
+from gibbous.report.axes import GUIDE, named_rows, spread, titled, whole_numbers
 from gibbous.stats import Chains, Population
 from gibbous.stats.autocorrelation import lagged_sums
+from gibbous.stats.chains import FEWEST_DRAWS
+from gibbous.text import label_texts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MOST_DISPUTED, _MOST_DOTS, _MOST_SPINS = 6, 64, 1 << 25
 _QUANTITIES = {"energy": "energies", "magnetization": "magnetizations"}
 _MOST_CHAINS, _MOST_POINTS, _MOST_CORRELATED, _FEWEST_CORRELATED, _FEWEST_LAGS = 5, 200, 1 << 21, 8, 10
 
 
 def plot_traces(draws: SampleSet, ax: "Axes | None" = None, *, quantity: str = "energy") -> "Axes":
-    """The "energy" or "magnetization" along a few chains, which include those with the lowest and highest means."""
+    """The "energy" or "magnetization" along a few chains, which are the most extreme if they have not converged."""
     chains, values = _by_chain(draws, quantity)
-    shown = np.argsort(values.mean(axis=1), kind="stable")[spread(len(values), _MOST_CHAINS)]
+    shown = list(range(min(len(values), _MOST_CHAINS)))
+    if draws.agreement and not draws.agreement.converged:
+        means = [_by_chain(draws, name)[1].mean(axis=1) for name in _QUANTITIES]
+        extremes = [int(pick(each)) for each in means for pick in (np.argmin, np.argmax)]
+        shown = list(dict.fromkeys(extremes + shown))[:_MOST_CHAINS]
     places = spread(values.shape[1], _MOST_POINTS)
     which = f"{len(shown)} of {len(values):,} chains" if len(values) > 1 else "the chain"
-    ax = titled(ax, f"{TITLES[quantity]} along {which}", "Sweep", TITLES[quantity])
-    sweeps = chains.burn_in + chains.thin * (places + 1.0)
+    ax = titled(ax, f"{TITLES[quantity]} along {which}", "Sweeps since the first draw", TITLES[quantity])
+    sweeps = places * float(chains.thin)
     ax.plot(sweeps, values[np.ix_(shown, places)].T, linewidth=0.9, alpha=0.85, marker="." * (len(places) < 30))
     whole_numbers(ax.xaxis)
     return ax
@@ -52,6 +60,23 @@ def plot_autocorrelation(draws: SampleSet, ax: "Axes | None" = None) -> "Axes":
         ax.plot(lags * float(chains.thin), rho[lags], marker="." * (len(lags) < 40), label=name)
     ax.legend()
     whole_numbers(ax.xaxis)
+    return ax
+
+
+def plot_disputed(draws: SampleSet, ax: "Axes | None" = None) -> "Axes":
+    """The variables on which the chains differ most, with a dot for how often each chain had each one up."""
+    chains, model = draws.require_chains("this plot").chains, draws.model
+    rows = draws._rows.reshape(chains, -1, bits.pieces(model.n))[spread(chains, _MOST_DOTS)]
+    if chains < 2 or rows.shape[1] < FEWEST_DRAWS:
+        raise Empty(f"comparing chains takes two of them, with {FEWEST_DRAWS} draws each")
+    some = spread(rows.shape[1], max(FEWEST_DRAWS, _MOST_SPINS // (len(rows) * model.n)))
+    shares = np.stack([(bits.unpack(chain[some], model.n) > 0).mean(axis=0, dtype=np.float32) for chain in rows])
+    worst = np.argsort(-shares.var(axis=0), kind="stable")[:_MOST_DISPUTED]
+    ax = titled(ax, "Where the chains differ most", f"Share of a chain's draws at {up(model)}", "Variable")
+    places = named_rows(ax, label_texts([model.variables[k] for k in worst]))
+    offsets = np.linspace(-0.3, 0.3, len(rows))[:, None]
+    ax.plot(shares[:, worst].ravel(), (places + offsets).ravel(), ".", color="C0", markersize=3, alpha=0.7)
+    ax.set_xlim(-0.04, 1.04)
     return ax
 
 
@@ -82,8 +107,9 @@ def plot_populations(draws: SampleSet, ax: "Axes | None" = None) -> "Axes":
         raise Empty(f"there are no populations to compare in {draws.provenance}")
     weights = np.array(draws.provenance.weights)
     ax = titled(ax, f"Weights of {len(weights):,} populations", "Population", "Weight over an equal share")
-    ax.stairs(weights * len(weights), np.arange(len(weights) + 1) + 0.5, fill=True, color="C0")
-    ax.axhline(1, color=GUIDE, linestyle="--")
+    ax.axhline(1, color=GUIDE, linestyle="--", linewidth=1)
+    ax.plot(np.arange(len(weights)) + 1, weights * len(weights), "o", color="C0", markersize=4)
+    ax.set_ylim(0, max(2, 1.05 * len(weights) * weights.max()))
     whole_numbers(ax.xaxis)
     return ax
 

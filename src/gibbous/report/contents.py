@@ -1,6 +1,6 @@
 """Which plots the page of each result has, and how to read them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -14,25 +14,30 @@ from gibbous.report import chains, requests, shots, spins
 from gibbous.report.axes import MOST_NAMED
 from gibbous.stats import Search
 
-_MOST_MEASURES = 12
+_MOST_MEASURES, _LONGEST_BESIDE = 12, 22
 _CURVE_NOTES = {
     "energy": "The whole model's mean energy. Each band is the 95% interval at each β, and may be too narrow to see.",
-    "abs_magnetization": "The mean size of the magnetisation m, which is the mean spin.",
-    "specific_heat": "β² Var(E) / n.",
-    "abs_susceptibility": "The susceptibility β n Var(|m|).",
-    "binder_cumulant": "The cumulant 1 − ⟨m⁴⟩ / 3⟨m²⟩², which is 0 in disorder and ⅔ in order.",
+    "abs_magnetization": "The mean of |m|, where m is the mean spin of a state.",
+    "specific_heat": "β² Var(E) / n, for n spins.",
+    "abs_susceptibility": "β n Var(|m|).",
+    "binder_cumulant": "1 − ⟨m⁴⟩ / 3⟨m²⟩², which is 0 in disorder and ⅔ in order.",
     "log_z": "The natural logarithm of the partition function.",
     "entropy": "In nats, for the whole model.",
 }
 
 
 class Panel(NamedTuple):
-    """A plot under a heading. `rows` counts its named rows, which set its height."""
+    """A plot under a heading. The `labels` of its rows, if it has any, set its size."""
 
     section: str
     draw: Callable[[Any], Any]
     caption: str
-    rows: int = 0
+    labels: Sequence[Hashable] = ()
+
+    @property
+    def wide(self) -> bool:
+        """Whether long labels need the whole width of the page."""
+        return any(len(str(label)) > _LONGEST_BESIDE for label in self.labels)
 
 
 def panels(result: object) -> Iterator[Panel]:
@@ -51,15 +56,15 @@ def panels(result: object) -> Iterator[Panel]:
             yield from _ladders(result)
             yield from _cost(result, "How the run went")
         case Fit():
-            rows = min(len(result.classes), MOST_NAMED)
+            rows = [result.classes[k] for k in result.heaviest(MOST_NAMED)]
             caption = "What a request consumes, without its waiting, and the 95% interval."
             yield Panel("Classes", partial(requests.plot_demands, result), caption, rows)
-            caption = "Demand times throughput. The class at the top is where a saving gains the most."
+            caption = "Demand times throughput, and the 95% interval."
             yield Panel("Classes", partial(requests.plot_cpu_shares, result), caption, rows)
             yield from panels(result.load)
         case Load():
             yield Panel("The log", partial(requests.plot_load, result), "Requests by the time that they arrived.")
-            caption = "Waiting included. A rise that the load does not explain points to something else on the server."
+            caption = "Of the requests that did not fail, waiting included."
             yield Panel("The log", partial(requests.plot_durations, result), caption)
         case Replications() if not result.failures:
             for name in islice(result, _MOST_MEASURES):
@@ -68,17 +73,21 @@ def panels(result: object) -> Iterator[Panel]:
 
 
 def _sampling(draws: SampleSet) -> Iterator[Panel]:
-    rows = draws.model.n if draws.model.n <= MOST_NAMED else 0
-    yield Panel("Estimates", partial(spins.plot_marginals, draws), "Each bar is a 95% interval.", rows)
+    rows = draws.model.variables if draws.model.n <= MOST_NAMED else ()
+    caption = "Each bar is a 95% interval." + " Sorting puts the largest errors at the ends." * (not rows)
+    yield Panel("Estimates", partial(spins.plot_marginals, draws), caption, rows)
     caption = "How often each spin is up."
     yield Panel("Estimates", partial(spins.plot_lattice, draws, marginals=True), caption)
     section = "How the run went"
-    caption = "After burn-in, with the lowest and the highest chain. Chains that agree overlap and have no trend."
+    caption = "Chains that agree overlap and have no trend."
     yield Panel(section, partial(chains.plot_traces, draws), caption)
     caption = "Chains that keep to separate levels are stuck in different modes."
     yield Panel(section, partial(chains.plot_traces, draws, quantity="magnetization"), caption)
     caption = "It falls to 0 where draws are independent. It stays high if the chains lie apart."
     yield Panel(section, partial(chains.plot_autocorrelation, draws), caption)
+    if draws.agreement and not draws.agreement.converged:
+        caption = "A dot for each chain. Dots at both ends are chains that never met."
+        yield Panel(section, partial(chains.plot_disputed, draws), caption)
     yield from _ladders(draws)
     caption = "Each is weighted by its own estimate of Z, so populations that agree are all near 1."
     yield Panel(section, partial(chains.plot_populations, draws), caption)
@@ -87,9 +96,9 @@ def _sampling(draws: SampleSet) -> Iterator[Panel]:
 
 
 def _ladders(result: SampleSet | Scan) -> Iterator[Panel]:
-    caption = "A state that has been to the hot end comes back afresh, so every ladder needs several trips."
+    caption = "A state comes back from the hot end afresh. Every ladder needs several trips."
     yield Panel("How the run went", partial(chains.plot_round_trips, result), caption)
-    caption = "Rungs space themselves so that about half succeed. A dip towards 0 blocks the ladder."
+    caption = "About half or more should succeed. A dip towards 0 blocks the ladder."
     yield Panel("How the run went", partial(chains.plot_swaps, result), caption)
 
 

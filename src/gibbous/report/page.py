@@ -18,7 +18,7 @@ from gibbous.queueing.load import Load
 from gibbous.report.contents import Panel, panels
 from gibbous.text import Described, Description, Table, Verdict, printable
 
-PAGE_ROWS = 200
+PAGE_ROWS = 512
 
 STYLE: dict[str, Any] = {
     "axes.prop_cycle": "cycler(color=['#2a6fa8', '#d55e00', '#009e73', '#cc79a7', '#e69f00'])",
@@ -75,9 +75,9 @@ def html(result: Described | Refused, *, source: str = "", description: Descript
     elif not isinstance(result, Described):
         raise InputError(f"a {type(result).__name__} has no report; give a sample set, a scan, a fit or replications")
     description = description or result.describe(PAGE_ROWS)  # type: ignore[union-attr]
-    sections: dict[str, list[tuple[str, str]]] = {}
+    sections: dict[str, list[tuple[Panel, str]]] = {}
     for panel, svg in _drawn(subject):
-        sections.setdefault(panel.section, []).append((svg, panel.caption))
+        sections.setdefault(panel.section, []).append((panel, svg))
     template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
     environment = need("jinja2", "report").Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["printable"] = printable
@@ -112,8 +112,8 @@ def _drawn(subject: object) -> Iterator[tuple[Panel, str]]:
 def _svg(panel: Panel) -> str:
     from matplotlib.figure import Figure
 
-    height = max(2.0, 1 + _ROW_HEIGHT * panel.rows) if panel.rows else _HEIGHT
-    figure, file = Figure((_WIDTH, height), layout="constrained"), io.StringIO()
+    height = max(2.0, 1 + _ROW_HEIGHT * len(panel.labels)) if panel.labels else _HEIGHT
+    figure, file = Figure((_WIDTH * (2.06 if panel.wide else 1), height), layout="constrained"), io.StringIO()
     panel.draw(figure.add_subplot())
     figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     # Inside HTML, a drawing needs no prologue and no namespaces, and it takes its size from the page.

@@ -13,8 +13,6 @@ from gibbous.text import label_texts
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_UNITS = {"days": 86_400.0, "hours": 3600.0, "minutes": 60.0, "seconds": 1.0}
-
 
 def plot_load(source: Fit | Log | Load, ax: "Axes | None" = None) -> "Axes":
     """The log's requests a second over time, and how many failed. Stretches that a fit left out are shaded."""
@@ -30,8 +28,9 @@ def plot_load(source: Fit | Log | Load, ax: "Axes | None" = None) -> "Axes":
 def plot_durations(source: Fit | Log | Load, ax: "Axes | None" = None) -> "Axes":
     """The mean duration of the requests that arrived at each time and did not fail."""
     load = _load_of(source)
-    ax, edges = _over_time(ax, load, "Response time over time", "Mean duration (ms)")
-    ax.stairs(1e3 * load.response_s, edges, color="C0", linewidth=1.3, baseline=None)
+    scale, unit = (1, "s") if (load.response_s > 5).any() else (1e3, "ms")
+    ax, edges = _over_time(ax, load, "Durations over time", f"Mean duration ({unit})")
+    ax.stairs(scale * load.response_s, edges, color="C0", linewidth=1.3, baseline=None)
     return _finished(ax)
 
 
@@ -53,7 +52,7 @@ def plot_cpu_shares(fit: Fit, ax: "Axes | None" = None) -> "Axes":
     shares = fit.cpu_share.at(shown)
     rest = f"; the others take {1 - shares.value.sum():.1%}" * bool(which)
     ax = titled(ax, f"Shares of the CPU{which}", f"Share of the work{rest}")
-    places = named_rows(ax, names, [f"{share:.1%}" for share in shares.value])
+    places = named_rows(ax, names, [f"{100 * share:.3g}%" for share in shares.value])
     ax.barh(places, shares.value, 0.6, xerr=reach(shares), color="C0", error_kw={"capsize": 3, "elinewidth": 1})
     ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     return ax
@@ -71,14 +70,18 @@ def _load_of(source: Fit | Log | Load) -> Load:
 def _over_time(ax: "Axes | None", load: Load, title: str, y: str) -> tuple["Axes", Floats]:
     """An axis of time, with the idle gaps cut out and the unused stretches shaded, and the stretches' edges on it."""
     edges, gaps = np.append(0.0, np.cumsum(load.end_s - load.start_s)), load.start_s[1:] > load.end_s[:-1]
-    unit = next((name for name, length in _UNITS.items() if edges[-1] >= 5 * length), "seconds")
-    edges /= _UNITS[unit]
-    ax = titled(ax, title, f"{unit.capitalize()} after the first request{', without idle gaps' * bool(gaps.any())}", y)
+    ax = titled(ax, title, "Seconds after the first request", y)
+    skipped = load.start_s - edges[:-1]
+    digits = max(0, 2 - int(np.log10(edges[-1])))
+    ax.xaxis.set_major_formatter(
+        lambda x, _: f"{round(x + skipped[np.searchsorted(edges[1:-1], x, 'right')], digits):,.12g}"
+    )
+    ax.locator_params(axis="x", nbins=6)
     across = ax.get_xaxis_transform()
     if load.used is not None and (unused := load.used < load.requests / 2).any():
         ax.stairs(unused * 1.0, edges, fill=True, color="0.88", transform=across, label="left out", zorder=0.4)
     if gaps.any():
-        ax.vlines(edges[1:-1][gaps], 0, 1, GUIDE, "--", label="idle gap", transform=across, linewidth=1)
+        ax.vlines(edges[1:-1][gaps], 0, 0.86, GUIDE, "--", label="idle gap, cut out", transform=across, linewidth=1)
     ax.set_xlim(0, edges[-1])
     return ax, edges
 

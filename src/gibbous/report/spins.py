@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gibbous.errors import Empty, InputError
+from gibbous.extras import need
 from gibbous.ising import Z1, Ledger, Prices, SampleSet, Scan
 from gibbous.ising.describing import CURVE_TITLES, up
 from gibbous.ising.geometry import lattice_sites
 from gibbous.ising.samples import rows as bits
-from gibbous.report.axes import GUIDE, MOST_NAMED, interval_rows, logarithmic, named_rows, reach, short, spread, titled
+from gibbous.report.axes import MOST_NAMED, interval_rows, logarithmic, named_rows, reach, short, spread, titled
 from gibbous.stats import Enumerated, Search
 from gibbous.text import label_texts
 
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_MARGINALS, _MOST_PIXELS, _MOST_STEPS = 150, 200, 400
+_CURVES = {
+    "abs_magnetization": "Size of the magnetization, |m|",
+    "abs_susceptibility": "Susceptibility of |m|",
+    "binder_cumulant": "Binder cumulant",
+}
 _DOWN, _UP = "#27527a", "#f2c14e"
 
 
@@ -42,8 +48,7 @@ def plot_lattice(draws: SampleSet, ax: "Axes | None" = None, *, marginals: bool 
 
     A lattice of more than two dimensions shows its first layer, and a large one every few rows and columns.
     """
-    from matplotlib import colors
-
+    colors = need("matplotlib.colors", "report")
     model, searched = draws.model, isinstance(draws.provenance, Search | Enumerated)
     if (sites := lattice_sites(model)) is None or not len(draws):
         raise Empty("the model is no lattice of 2 to 4 dimensions" if len(draws) else "the set holds no states")
@@ -53,9 +58,8 @@ def plot_lattice(draws: SampleSet, ax: "Axes | None" = None, *, marginals: bool 
     else:
         title = "The best state" if searched else "One state"
         values = (draws.best()[0] if searched else bits.unpack(draws._rows[-1], model.n)) > 0
-    layer = sites[
-        tuple(slice(None) if axis in np.argsort(sites.shape, stable=True)[-2:] else 0 for axis in range(sites.ndim))
-    ]
+    longest = np.argsort(-np.array(sites.shape), kind="stable")[:2]
+    layer = sites[tuple(slice(None) if axis in longest else 0 for axis in range(sites.ndim))]
     # An odd step keeps both halves of a chequered pattern in sight.
     down, across = (-(-length // _MOST_PIXELS) | 1 for length in layer.shape)
     shown = layer[::down, ::across]
@@ -72,14 +76,9 @@ def plot_lattice(draws: SampleSet, ax: "Axes | None" = None, *, marginals: bool 
         interpolation="none",
         extent=(0, layer.shape[1], layer.shape[0], 0),
     )
-    ax.set(xticks=[], yticks=[])
-    key = ax.figure.colorbar(
-        image,
-        ax=ax,
-        label=f"P({up(model)})" * marginals,
-        shrink=1.0 if marginals else 0.4,
-        aspect=20 if marginals else 6,
-    )
+    ax.set(xticks=[], yticks=[], frame_on=False)
+    place = ax.inset_axes((1.04, 0.0, 0.045, 1.0) if marginals else (1.04, 0.4, 0.06, 0.2))
+    key = ax.figure.colorbar(image, place, label=f"P({up(model)})" * marginals)
     if not marginals:
         key.set_ticks([0.25, 0.75], labels=["−1" if model.vartype == "spin" else "0", up(model)])
     return ax
@@ -91,9 +90,10 @@ def plot_ledger(ledger: Ledger, ax: "Axes | None" = None, *, prices: Prices = Z1
     joules = np.array([Ledger(**{name: count}).joules(prices) for name, count in counts.items()])
     if not joules.any():
         raise Empty("the ledger holds nothing that has a cost")
-    ax = titled(ax, f"Ledger: {joules.sum():.3g} J on a sampling chip", "Share of the energy")
+    shown = need("matplotlib.ticker", "report").EngFormatter("J", places=1, usetex=False, useMathText=False)
+    ax = titled(ax, f"Ledger: {shown(joules.sum())} on a sampling chip", "Share of the energy")
     names = [f"{count:,} {name}" for name, count in counts.items()]
-    ax.barh(named_rows(ax, names, [f"{each:.3g} J" for each in joules]), joules / joules.sum(), 0.55, color="C0")
+    ax.barh(named_rows(ax, names, list(map(shown, joules))), joules / joules.sum(), 0.55, color="C0")
     ax.set_xlim(0, 1)
     ax.xaxis.set_major_formatter("{x:.0%}")
     return ax
@@ -105,7 +105,7 @@ def plot_curve(scan: Scan, ax: "Axes | None" = None, *, quantity: str = "energy"
         raise InputError(f"quantity is {quantity!r}; it must be one of {', '.join(scan.curves)}")
     betas, order = np.unique(scan.betas, return_index=True)
     curve = scan.curves[quantity].at(order)
-    ax = titled(ax, CURVE_TITLES.get(quantity, quantity.capitalize()), "β")
+    ax = titled(ax, _CURVES.get(quantity) or CURVE_TITLES.get(quantity, quantity.capitalize()), "β")
     ax.fill_between(betas, *curve.ci95, color="C0", alpha=0.25, linewidth=0)
     ax.plot(betas, curve.value, color="C0", linewidth=1.2, marker="." * (len(betas) <= 60))
     if len(betas) == 1:
@@ -123,8 +123,10 @@ def plot_search(found: SampleSet, ax: "Axes | None" = None) -> "Axes":
     ax = titled(ax, f"Best {name} against time", "Seconds", name)
     ax.step([*seconds, search.ran_for_s], [*values, values[-1]], where="post", color="C0")
     ax.plot(seconds, values, ".", color="C0")
-    ax.axvline(seconds[-1], color=GUIDE, linestyle=":", label=f"best found after {seconds[-1]:.3g} s")
+    ax.plot(
+        seconds[-1], values[-1], "*", color="C1", markersize=11, label=f"{values[-1]:.12g} after {seconds[-1]:.3g} s"
+    )
     logarithmic(ax, ax.xaxis, seconds[0], search.ran_for_s)
     ax.ticklabel_format(axis="y", useOffset=False)
-    ax.legend()
+    ax.legend(loc="center right")
     return ax

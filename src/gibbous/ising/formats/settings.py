@@ -19,6 +19,7 @@ _SETTING = re.compile(
     r"#(?:[^\n]*?(vartype)[ \t]*[:=][ \t]*(\w*)|[ \t]*(offset|label_format|objective_\w+)[ \t]*[:=]([^\n]*))",
     re.IGNORECASE,
 )
+_FORMULA = re.compile(r'[,;][ "]*[-+=@]')
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -74,6 +75,11 @@ class Settings(msgspec.Struct, frozen=True):
             given["vartype"] = self.vartype.upper()
         if any(not str(value).isprintable() for value in given.values()):
             raise InputError(f"the objective's name {self.objective_name!r} cannot be written on one line")
+        if _FORMULA.search(self.objective_name):
+            raise InputError(
+                f"a spreadsheet would take part of the objective's name {self.objective_name!r} for a formula; "
+                "rename it, or end the file's name in .json"
+            )
         return "".join(f"# {key}={value}\n" for key, value in given.items())
 
     def model(

@@ -68,7 +68,7 @@ def edge_list(model: Model) -> Iterator[bytes]:
     rising = whole and bool((np.diff(variables) > 0).all())
     plain = rising or (not whole and all(_is_plain_number(v) or _is_plain_word(v) for v in variables))
     plain = plain and labels.lookalikes(variables) is None
-    names = pl.Series(list(map(str if plain else labels.to_json, variables)))
+    names = pl.Series(list(map(str if plain else _json_cell, variables)))
     settings = msgspec.structs.replace(
         _objective(model),
         vartype="binary" if model.vartype == "binary" else None,
@@ -118,6 +118,11 @@ def _source_terms(model: Model) -> tuple[NDArray[np.float64], NDArray[np.float64
 def _objective(model: Model) -> Settings:
     goal = model.objective
     return Settings(objective_name=goal.name, objective_scale=float(goal.scale), objective_shift=float(goal.shift))
+
+
+def _json_cell(label: Hashable) -> str:
+    """A spreadsheet that splits at semicolons would take what follows one for a new cell, and maybe for a formula."""
+    return labels.to_json(label).replace(";", "\\u003b")
 
 
 def _is_plain_number(label: Hashable) -> bool:

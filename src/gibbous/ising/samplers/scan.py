@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gibbous.errors import InputError, Refused
+from gibbous.errors import InputError, showing
 from gibbous.ising import checks
 from gibbous.ising.conditioning import Clamp
 from gibbous.ising.describing import describe_scan
@@ -107,11 +107,8 @@ def scan(
         disperse(stages.ensemble, coldest)
         Tempering(stages, np.unique(wanted), "thermal").run()
     draws = adaptive.sample_set(stages, coldest, "dispersed", "tempering")
-    try:
-        draws.mean_energy()
-    except Refused as refusal:
-        refusal.seen = replace(draws, ledger=run.ledger, seed=run.seed, sweeps=run.budget.sweeps)
-        raise
+    with showing(replace(draws, ledger=run.ledger, seed=run.seed, sweeps=run.budget.sweeps)):
+        draws.mean_energy()  # This raises the refusal, if there is one.
     assert isinstance(draws.provenance, Chains)
 
     report = stages.last_report()
