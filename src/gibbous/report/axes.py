@@ -50,6 +50,8 @@ def named_rows(ax: "Axes", names: Sequence[str], notes: Sequence[str] = ()) -> N
     ax.set_yticks(places, list(map(short, names)), **AS_TYPED)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
+    ax.grid(axis="y", color="0.9", linewidth=0.7)
+    ax.set_axisbelow(True)
     for place, note in zip(places.tolist(), notes, strict=False):
         ax.text(1.02, place, note, transform=ax.get_yaxis_transform(), va="center", **AS_TYPED)
     return places

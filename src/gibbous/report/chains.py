@@ -74,7 +74,7 @@ def plot_disputed(draws: SampleSet, ax: "Axes | None" = None) -> "Axes":
     worst = np.argsort(-shares.var(axis=0), kind="stable")[:_MOST_DISPUTED]
     ax = titled(ax, "Where the chains differ most", f"Share of a chain's draws at {up(model)}", "Variable")
     places = named_rows(ax, label_texts([model.variables[k] for k in worst]))
-    offsets = np.linspace(-0.3, 0.3, len(rows))[:, None]
+    offsets = np.linspace(-0.2, 0.2, len(rows))[:, None]
     ax.plot(shares[:, worst].ravel(), (places + offsets).ravel(), ".", color="C0", markersize=3, alpha=0.7)
     ax.set_xlim(-0.04, 1.04)
     return ax

@@ -86,7 +86,7 @@ def _sampling(draws: SampleSet) -> Iterator[Panel]:
     caption = "It falls to 0 where draws are independent. It stays high if the chains lie apart."
     yield Panel(section, partial(chains.plot_autocorrelation, draws), caption)
     if draws.agreement and not draws.agreement.converged:
-        caption = "A dot for each chain. Dots at both ends are chains that never met."
+        caption = "A dot for each chain. The dots of chains that agree would gather in one place."
         yield Panel(section, partial(chains.plot_disputed, draws), caption)
     yield from _ladders(draws)
     caption = "Each is weighted by its own estimate of Z, so populations that agree are all near 1."

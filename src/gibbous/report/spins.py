@@ -120,13 +120,10 @@ def plot_search(found: SampleSet, ax: "Axes | None" = None) -> "Axes":
         raise Empty(f"there is no record of a search's progress in {search}")
     seconds, _, energies = np.array(search.improvements)[spread(len(search.improvements), _MOST_STEPS)].T
     values, name = objective.scale * energies + objective.shift, short(objective.name)
-    ax = titled(ax, f"Best {name} against time", "Seconds", name)
+    ax = titled(ax, f"Best {name}: {values[-1]:.12g} after {seconds[-1]:.3g} s", "Seconds", f"Best {name} so far")
     ax.step([*seconds, search.ran_for_s], [*values, values[-1]], where="post", color="C0")
     ax.plot(seconds, values, ".", color="C0")
-    ax.plot(
-        seconds[-1], values[-1], "*", color="C1", markersize=11, label=f"{values[-1]:.12g} after {seconds[-1]:.3g} s"
-    )
+    ax.plot(seconds[-1], values[-1], "*", color="C1", markersize=11)
     logarithmic(ax, ax.xaxis, seconds[0], search.ran_for_s)
     ax.ticklabel_format(axis="y", useOffset=False)
-    ax.legend(loc="center right")
     return ax
