@@ -2,7 +2,7 @@
 
 import typer
 
-from gibbous.cli import certify, demand, exact, generate, run, sample, scan, solve
+from gibbous.cli import certify, demand, exact, generate, report, run, sample, scan, solve
 from gibbous.cli.outcomes import guarded
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -24,6 +24,7 @@ for command in (
     certify.certify,
     demand.demand,
     run.run,
+    report.report,
 ):
     app.command()(guarded(command))
 app.add_typer(generate.app, name="generate")

@@ -30,7 +30,7 @@ def reporting(path: Path | None, *sources: Path) -> Iterator[Page]:
     """Check now that the page can be written, and write it once the command has printed its answer or has refused."""
     page = Page()
     if path is not None:
-        check(path)
+        _check(path)
     try:
         yield page
     except Refused as refusal:
@@ -43,7 +43,7 @@ def reporting(path: Path | None, *sources: Path) -> Iterator[Page]:
         raise typer.Exit(BAD_INPUT)
 
 
-def check(path: Path) -> None:
+def _check(path: Path) -> None:
     """Raise now what would stop the page from being written later. The suffix keeps a slip from replacing an input."""
     from gibbous.report.page import require_libraries
 

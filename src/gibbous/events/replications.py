@@ -16,6 +16,7 @@ from gibbous.events.job import Job
 from gibbous.events.precision import Precision, Wanted
 from gibbous.events.program import Params, Program, Reading
 from gibbous.runs import clock, numbered, seeds
+from gibbous.runs.archive import Saveable
 from gibbous.runs.arguments import instance, positive, whole
 from gibbous.runs.budget import Listener, Progress
 from gibbous.runs.workers import MAX_THREADS, available_cores
@@ -37,7 +38,7 @@ class Failure(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Replications(Mapping[str, Estimate], Described, Framed):
+class Replications(Mapping[str, Estimate], Saveable, Described, Framed):
     """The mean of each measure, by name. It refuses while any shot has failed, or if there are under 30.
 
     Attributes:

@@ -13,6 +13,7 @@ from gibbous.queueing.describing import describe_fit
 from gibbous.queueing.load import Load
 from gibbous.queueing.log import Floats
 from gibbous.queueing.posterior import Conditional, Posterior
+from gibbous.runs.archive import Saveable
 from gibbous.stats import Estimate
 from gibbous.stats.block_replicates import Replicates
 from gibbous.stats.frames import Columns, Framed, stacked
@@ -21,7 +22,7 @@ from gibbous.text import NOTEBOOK_ROWS, Described, Description, counted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Described, Framed):
+class Fit(Saveable, Described, Framed):
     """What `estimate` found. Estimates by class are indexed by its name, as in `fit.demands_s["login"]`.
 
     Attributes:

@@ -18,6 +18,7 @@ from gibbous.ising.samplers.scouts import disperse
 from gibbous.ising.samplers.stage import Report, Stages
 from gibbous.ising.samplers.tempering import Tempering
 from gibbous.ising.target import Target
+from gibbous.runs.archive import Saveable
 from gibbous.runs.budget import Exhausted, Listener
 from gibbous.stats import Chains, Estimate
 from gibbous.stats.frames import Columns, Framed, stacked
@@ -28,7 +29,7 @@ _KEPT_BYTES = 1 << 19  # enough states to show why a run was refused
 
 
 @dataclass(frozen=True, repr=False)
-class Scan(Described, Framed):
+class Scan(Saveable, Described, Framed):
     """Estimates at each β, which also indexes them. They share one run, so their errors are correlated.
 
     The names mean what the methods of `SampleSet` do. `abs_magnetization` and `abs_susceptibility` are of |m|.
