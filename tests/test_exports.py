@@ -147,6 +147,7 @@ def test_frames_hold_the_estimates_and_are_the_same_in_both_libraries(chains, po
         assert wanted | figures in frame.to_dicts()
         assert frame.columns == list(other.columns)
         assert frame["low"].to_list() == other["low"].tolist()
+    assert repr(chains.to_pandas()["variable"].tolist()[:4]) == "[<NA>, <NA>, 0, 1]"
 
 
 @pytest.mark.parametrize(

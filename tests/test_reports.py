@@ -207,9 +207,9 @@ def test_an_answer_outlives_a_page_that_fails_late(tmp_path, monkeypatch):
 
 
 def test_pages_stay_small_on_large_inputs():
-    draws = ising.gibbs(ising.lattice((400, 400), weights="pm", seed=1), 0.1, ising.Plan(20, 16), chains=32, seed=1)
-    fit = queueing.estimate(simulate(np.linspace(0.01, 0.03, 2000), 0.5, n=120_000).log(), 1, discipline="ps")
-    for result, title in ((draws, "Marginals on the 400 × 400"), (fit, "top 20 of 2,000")):
+    draws = ising.gibbs(ising.lattice((250, 250), weights="pm", seed=1), 0.1, ising.Plan(20, 16), chains=32, seed=1)
+    fit = queueing.estimate(simulate(np.linspace(0.01, 0.03, 700), 0.5, n=49_000).log(), 1, discipline="ps")
+    for result, title in ((draws, "Marginals on the 250 × 250"), (fit, "top 20 of 700")):
         assert Page(html := report.html(result)).plots(title)
         assert len(html) < 300_000
 

@@ -30,7 +30,10 @@ class Framed:
 
     def to_pandas(self) -> Any:
         """The same as `to_polars`, as a pandas frame."""
-        return need("pandas", "pandas").DataFrame(self._frame())
+        pandas, columns = need("pandas", "pandas"), self._frame()
+        # In a plain column, one missing label would turn the whole numbers among them into floats.
+        gapped = {name: pandas.array(each) for name, each in columns.items() if isinstance(each, list) and None in each}
+        return pandas.DataFrame(columns | gapped)
 
 
 def figure_columns(estimates: "Sequence[Estimate]") -> Columns:
