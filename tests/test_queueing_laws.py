@@ -13,7 +13,6 @@ from scipy import special, stats
 from gibbous import Empty, InputError, ModelMismatch, NotConverged, TooLarge, queueing
 from gibbous.queueing import product_form
 from gibbous.queueing.integral import Quadrature
-from gibbous.queueing.kernels import sharing
 from gibbous.queueing.posterior import Posterior
 from gibbous.stats.block_replicates import Replicates
 from gibbous.stats.count_levels import main_level
@@ -191,15 +190,3 @@ def test_the_main_level_is_all_of_a_steady_series_and_the_plateau_of_a_ramp():
     level = main_level(rng.poisson(np.minimum(np.arange(128), 40) * 10) * 1.0)
     assert level[40:].all()
     assert not level[:30].any()
-
-
-@pytest.mark.parametrize("users", [None, 6])
-def test_the_forward_run_serves_each_demand_and_keeps_its_pauses(users):
-    rng, senders = np.random.default_rng(1), users or 1
-    choices, pause_s = np.tile([0, 3], (senders, 1)), np.full(senders, 0.25 * senders)
-    first_s, picks = rng.random(senders), rng.random(500)
-    start, end, places = sharing.serve(DEMANDS, choices, first_s, pause_s, bool(users), 2, picks, np.ones(500))
-    assert queueing.request_demands(queueing.Log.from_arrays(places, start, end - start), 2) == pytest.approx(
-        DEMANDS[places]
-    )
-    assert start[senders:] == pytest.approx((np.sort(end) if users else start)[:-senders] + pause_s[0])

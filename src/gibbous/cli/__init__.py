@@ -2,7 +2,7 @@
 
 import typer
 
-from gibbous.cli import certify, demand, exact, generate, run, sample, scan, solve
+from gibbous.cli import capacity, certify, demand, exact, generate, run, sample, scan, solve
 from gibbous.cli.outcomes import guarded
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -23,6 +23,7 @@ for command in (
     exact.exact,
     certify.certify,
     demand.demand,
+    capacity.capacity,
     run.run,
 ):
     app.command()(guarded(command))

@@ -1,14 +1,11 @@
 """`gibbous demand`: the service time of each kind of request, from a log."""
 
-import re
-import textwrap
-from collections.abc import Hashable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
-from gibbous.cli import options, output
+from gibbous.cli import loads, options, output
 from gibbous.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,6 +39,61 @@ Draws = Annotated[int | None, Option(help="For gibbs: the length of each chain."
 Precision = Annotated[float | None, Option(help="For gibbs: the Monte Carlo error to reach, as a share of a demand.")]
 
 
+class Reading(NamedTuple):
+    """The options that say how to read a log."""
+
+    format: str | None = None
+    group: list[str] | None = None
+    column: list[str] | None = None
+    unit: str | None = None
+    stamp: str | None = None
+    stamp_unit: str | None = None
+    service: str | None = None
+
+    def read(self, paths: list[Path]) -> "Log":
+        from gibbous import queueing
+
+        return queueing.read(
+            paths,
+            self.format,
+            group=_pairs("--group", self.group) or None,
+            columns=_pairs("--column", self.column),
+            unit=self.unit,
+            stamp=self.stamp,
+            stamp_unit=self.stamp_unit,
+            service=self.service,
+        )
+
+
+class Fitting(NamedTuple):
+    """The options that describe the server and the load behind a log."""
+
+    cores: int | None = None
+    method: str = "auto"
+    users: list[str] | None = None
+    sampled: float = 1.0
+    discipline: str | None = None
+    delay: float = 0.0
+    window: tuple[float, float] | None = None
+
+    def fit(self, log: "Log", seed: int | None, **chain: Any) -> "Fit":
+        from gibbous import queueing
+
+        first = float(log.arrival_s.min()) if len(log) else 0.0
+        return queueing.estimate(
+            log,
+            self.cores,
+            self.method,
+            loads.by_class("--users", self.users, int),
+            self.sampled,
+            seed,
+            discipline=self.discipline,
+            delay_s=self.delay,
+            window_s=self.window and (first + self.window[0], first + self.window[1]),
+            **chain,
+        )
+
+
 def demand(
     paths: Logs,
     format: Format = None,
@@ -68,35 +120,9 @@ def demand(
 
     A logged duration includes waiting. The demand is what is left without it.
     """
-    from gibbous import queueing
-
-    population, grouping, columns = _users(users), _pairs("--group", group), _pairs("--column", column)
-    log = queueing.read(
-        paths,
-        format,
-        group=grouping or None,
-        columns=columns,
-        unit=unit,
-        stamp=stamp,
-        stamp_unit=stamp_unit,
-        service=service,
-    )
-    first = float(log.arrival_s.min()) if len(log) else 0.0
-    window_s = window and (first + window[0], first + window[1])
-    fit = queueing.estimate(
-        log,
-        cores,
-        method,
-        population,
-        sampled,
-        seed,
-        discipline=discipline,
-        delay_s=delay,
-        window_s=window_s,
-        normalizer=normalizer,
-        draws=draws,
-        precision=precision,
-    )
+    log = Reading(format, group, column, unit, stamp, stamp_unit, service).read(paths)
+    fitting = Fitting(cores, method, users, sampled, discipline, delay, window)
+    fit = fitting.fit(log, seed, normalizer=normalizer, draws=draws, precision=precision)
     (_print_json if as_json else _print_text)(log, fit)
 
 
@@ -104,21 +130,6 @@ def _pairs(option: str, items: list[str] | None) -> dict[str, str]:
     if odd := [item for item in items or [] if "=" not in item]:
         raise InputError(f"{option} is {odd[0]!r}; it must be two parts with = between them")
     return {item.rpartition("=")[0]: item.rpartition("=")[2] for item in items or []}
-
-
-def _users(items: list[str] | None) -> int | dict[Hashable, int] | None:
-    """One number, or pairs, which may be given one by one or with commas between them."""
-    if not items:
-        return None
-    pairs = (
-        _pairs("--users", [pair for item in items for pair in re.split(r"(?<=\d),(?=[^=]*=)", item)])
-        if "=" in "".join(items)
-        else {}
-    )
-    try:
-        return {name.strip(): int(count) for name, count in pairs.items()} or int(" ".join(items))
-    except ValueError:
-        raise InputError(f"--users is {' '.join(items)!r}; give one whole number, or CLASS=N for each class") from None
 
 
 def _print_json(log: "Log", fit: "Fit") -> None:
@@ -149,9 +160,4 @@ def _print_text(log: "Log", fit: "Fit") -> None:
         rows.append([*figures, f"{1e3 * fit.response_s[name].value:.4g}", f"{fit.requests[name]:,}"])
     output.print_rows([*rows, []])
     left_out = [f"{count:,} {reason}" for reason, count in fit.left_out.items()]
-    output.print_rows(
-        [title if k == j == 0 else "", "  " * bool(j) + line]
-        for title, texts in (("Assumed", fit.notes), ("Left out", left_out))
-        for k, text in enumerate(texts)
-        for j, line in enumerate(textwrap.wrap(text, 100))
-    )
+    output.print_lists({"Assumed": fit.notes, "Left out": left_out})

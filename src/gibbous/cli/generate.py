@@ -1,4 +1,4 @@
-"""`gibbous generate`: write a standard model."""
+"""`gibbous generate`: write a standard model, or a simulated request log."""
 
 import re
 import sys
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from gibbous.cli import loads
 from gibbous.cli.options import Seed
 from gibbous.cli.outcomes import guarded
 from gibbous.errors import InputError
@@ -77,6 +78,42 @@ def z1(
     _emit(partial(ising.z1_grid, *lengths), weights, field, seed, out)
 
 
+def log(
+    demands: loads.Demands = None,
+    users: Annotated[list[str] | None, Option(metavar="N|CLASS=N", help="A closed population.")] = None,
+    think: loads.Think = None,
+    rate: Annotated[list[str] | None, Option(metavar="N|CLASS=N", help="Open arrivals, this many a second.")] = None,
+    mix: loads.Mix = None,
+    cores: Annotated[int, Option(help="The station's cores.")] = 1,
+    discipline: Annotated[str, Option(help="ps (processor sharing) or fcfs.")] = "ps",
+    cv: loads.Cv = None,
+    requests: Annotated[int, Option(help="How many to write.")] = 100_000,
+    seed: Seed = None,
+    out: Annotated[Path | None, Option(help="A CSV file. Stdout if left out.")] = None,
+) -> None:
+    """The request log of a simulated server."""
+    from gibbous import queueing
+    from gibbous.queueing.formats.writing import table
+    from gibbous.runs import seeds
+
+    if not demands:
+        raise InputError("give each class's demand, such as --demand login=20ms")
+    made = queueing.simulate(
+        loads.demands(demands),
+        loads.by_class("--users", users, int),
+        loads.by_class("--think", think, loads.seconds),
+        cores,
+        requests,
+        seed := seeds.resolve(seed),
+        mix=loads.by_class("--mix", mix, loads.share, one=False),
+        rates=loads.by_class("--rate", rate, float),
+        discipline=discipline,
+        cv=loads.by_class("--cv", cv, float),
+    )
+    (out.write_bytes if out else sys.stdout.buffer.write)(table(made))
+    typer.echo(f"{len(made):,} requests over {made.arrival_s.max():,.4g} s, seed {seed}", err=True)
+
+
 def _lengths(shape: list[str]) -> list[int]:
     given = " ".join(shape)
     lengths = re.split(r"\s*[xX×, ]\s*", given)
@@ -101,6 +138,8 @@ def _emit(build: Callable[..., "Model"], weights: Kind, field: float, seed: int 
     typer.echo(f"{model.n:,} spins, {len(model.J):,} couplings{drawn}", err=True)
 
 
-app = typer.Typer(help="Write a standard model.", no_args_is_help=True, rich_markup_mode=None)
-for command in (ring, lattice, sk, z1):
+app = typer.Typer(
+    help="Write a standard model, or a simulated request log.", no_args_is_help=True, rich_markup_mode=None
+)
+for command in (ring, lattice, sk, z1, log):
     app.command()(guarded(command))

@@ -1,7 +1,9 @@
 """Results as JSON, or as text for a terminal."""
 
+import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -22,13 +24,13 @@ def print_json(result: dict[str, Any]) -> None:
 
 def _plain(thing: Any) -> Any:
     if isinstance(thing, dict):
-        return {key: _plain(value) for key, value in thing.items()}
-    if isinstance(thing, list):
+        return {f"{key:g}" if isinstance(key, float) else key: _plain(value) for key, value in thing.items()}
+    if isinstance(thing, list | tuple):
         return [_plain(item) for item in thing]
     if hasattr(thing, "tolist"):
         return thing.tolist()
     if not hasattr(thing, "ci95"):
-        return thing
+        return _plain(vars(thing)) if dataclasses.is_dataclass(thing) else thing
     columns = (thing.value, thing.stderr, thing.ess, *thing.ci95)
     if isinstance(thing.value, float):
         return _entry(*columns)
@@ -54,10 +56,20 @@ def printable(text: str) -> str:
 def print_rows(rows: Iterable[Sequence[str]]) -> None:
     """Print rows in aligned columns. A row's last cell may run past its column, and an empty row is a blank line."""
     cells = [[printable(cell) for cell in row] for row in rows]
-    columns = range(max(map(len, cells)))
+    columns = range(max(map(len, cells), default=0))
     widths = [max((len(row[k]) for row in cells if k < len(row) - 1), default=0) for k in columns]
     for row in cells:
         typer.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False)).rstrip())
+
+
+def print_lists(lists: Mapping[str, Sequence[str]]) -> None:
+    """Print each list of sentences beside its title."""
+    print_rows(
+        [title if k == j == 0 else "", "  " * bool(j) + line]
+        for title, texts in lists.items()
+        for k, text in enumerate(texts)
+        for j, line in enumerate(textwrap.wrap(text, 100))
+    )
 
 
 def estimate_row(name: str, estimate: "Estimate") -> list[str]:

@@ -1,11 +1,46 @@
-"""Service demands from request logs."""
+"""Service demands from request logs, and the capacity that follows from them."""
 
 from gibbous.queueing.accounting import request_demands
 from gibbous.queueing.estimation import estimate
 from gibbous.queueing.fit import Fit
 from gibbous.queueing.formats.reading import read
 from gibbous.queueing.log import Log
+from gibbous.queueing.planning.questions import capacity, predict, simulate
+from gibbous.queueing.planning.results import (
+    Answer,
+    BackCheck,
+    Comparison,
+    Curve,
+    Extrapolation,
+    FewestCores,
+    MostLoad,
+    Prediction,
+    Solution,
+    Target,
+)
 from gibbous.queueing.posterior import Conditional
 from gibbous.queueing.record import StateRecord, state_record
 
-__all__ = ["Conditional", "Fit", "Log", "StateRecord", "estimate", "read", "request_demands", "state_record"]
+__all__ = [
+    "Answer",
+    "BackCheck",
+    "Comparison",
+    "Conditional",
+    "Curve",
+    "Extrapolation",
+    "FewestCores",
+    "Fit",
+    "Log",
+    "MostLoad",
+    "Prediction",
+    "Solution",
+    "StateRecord",
+    "Target",
+    "capacity",
+    "estimate",
+    "predict",
+    "read",
+    "request_demands",
+    "simulate",
+    "state_record",
+]

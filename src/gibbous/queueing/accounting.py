@@ -5,7 +5,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from gibbous.queueing import checks
 from gibbous.queueing.kernels import replay
 from gibbous.queueing.log import Floats, Log, Mask
 from gibbous.queueing.measured import Measured, answerable
@@ -13,6 +12,7 @@ from gibbous.queueing.population import Users, population_of
 from gibbous.queueing.spans import Span, arriving
 from gibbous.queueing.station import DISCIPLINES, Model, Station
 from gibbous.queueing.timeline import Timeline, scatter
+from gibbous.runs import arguments
 from gibbous.stats.block_replicates import Replicates, blocking
 
 _STRETCHES = 128
@@ -27,9 +27,9 @@ def request_demands(log: Log, cores: int = 1, discipline: str = "ps") -> Floats:
     >>> request_demands(Log.from_arrays(["a", "b"], [0.0, 1.0], [3.0, 3.0]), discipline="fcfs").tolist()
     [3.0, 1.0]
     """
-    checks.choice("discipline", discipline, tuple(DISCIPLINES))
+    arguments.choice("discipline", discipline, tuple(DISCIPLINES))
     timeline, demands = Timeline.of(replace(log, user_index=np.arange(len(log), dtype=np.int32))), np.empty(len(log))
-    demands[timeline.user] = timeline.demands(checks.count("cores", cores), discipline)
+    demands[timeline.user] = timeline.demands(arguments.count("cores", cores), discipline)
     return demands
 
 
@@ -67,7 +67,7 @@ def account(log: Log, timeline: Timeline, spans: list[Span], station: Station, u
     value = under(station.model)
     joint = joint.moved_to(value).allowing(station.doubt(under, value))
     throughput, queues, _ = timeline.totals(timeline.stay, used, classes) / length
-    return Measured(shown, joint, timeline, used, work, population, queues, throughput, notes=tuple(notes))
+    return Measured(shown, joint, timeline, used, work, population, queues, throughput, tuple(notes), spans)
 
 
 def rounding_shift(log: Log, timeline: Timeline, used: Mask, model: Model) -> Floats:

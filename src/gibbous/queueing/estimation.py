@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gibbous.errors import ModelMismatch, Refused
-from gibbous.queueing import checks, coarse, completeness, gibbs, reporting
+from gibbous.queueing import coarse, completeness, gibbs, reporting
 from gibbous.queueing.accounting import account, rounding_shift
 from gibbous.queueing.fit import Fit
 from gibbous.queueing.log import UNREACHED, Floats, Log
@@ -15,7 +15,7 @@ from gibbous.queueing.spans import Span, arriving, trusted_spans
 from gibbous.queueing.station import DISCIPLINES, Model, Station, examine
 from gibbous.queueing.steady import Steady
 from gibbous.queueing.timeline import Timeline
-from gibbous.runs import seeds
+from gibbous.runs import arguments, seeds
 from gibbous.stats.chains import FALSE_ALARM, FEWEST_DRAWS
 from gibbous.stats.hypotheses import worst
 
@@ -63,19 +63,22 @@ def estimate(
         ModelMismatch: The log contradicts what was given, fits no model, or cannot tell the cores.
         NotConverged, Empty: The log is too short.
     """
-    checks.choice("method", method, METHODS)
-    checks.choice("discipline", discipline, (None, *DISCIPLINES))
-    checks.choice("normalizer", normalizer, ("exact", "amva"))
+    arguments.choice("method", method, METHODS)
+    arguments.choice("discipline", discipline, (None, *DISCIPLINES))
+    arguments.choice("normalizer", normalizer, ("exact", "amva"))
     chain = gibbs.Chain(
         seeds.resolve(seed),
-        None if draws is None else checks.count("draws", draws, FEWEST_DRAWS),
-        None if precision is None else checks.amount("precision", precision),
+        None if draws is None else arguments.count("draws", draws, FEWEST_DRAWS),
+        None if precision is None else arguments.amount("precision", precision),
         normalizer,
     )
     if normalizer == "amva" or draws or precision:
-        checks.choice("with normalizer, draws or precision, method", method, ("auto", "gibbs"))
+        arguments.choice("with normalizer, draws or precision, method", method, ("auto", "gibbs"))
         method = "gibbs"
-    cores, sampled = None if cores is None else checks.count("cores", cores), checks.amount("sampled", sampled, most=1)
+    cores, sampled = (
+        None if cores is None else arguments.count("cores", cores),
+        arguments.amount("sampled", sampled, most=1),
+    )
     timeline = Timeline.of(log, delay_s)
     if users is not None:
         checked_users(users, log.classes)

@@ -1,12 +1,15 @@
 """The demands that a log shows, with all that was assumed and left out."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
 from gibbous.errors import InputError
+from gibbous.queueing.baseline import Baseline
 from gibbous.queueing.log import Floats
+from gibbous.queueing.planning.changes import Amounts, ByClass, Changes, Users
+from gibbous.queueing.planning.results import Prediction
 from gibbous.queueing.posterior import Conditional, Posterior
 from gibbous.stats import Estimate
 from gibbous.stats.block_replicates import Replicates
@@ -33,6 +36,7 @@ class Fit:
         request_demands_s: From accounting, the demand of each request by class, in order of arrival.
         posterior, draws_s, chain_mean_s, seed: From `gibbs`, what it sampled, the draws as (classes, chains, draws),
             and their mean with its Monte Carlo error alone.
+        baseline: The fitted system at the log's own load, from which `predict` starts.
     """
 
     demands_s: Estimate
@@ -58,11 +62,49 @@ class Fit:
     draws_s: Floats | None
     chain_mean_s: Estimate | None
     seed: int
+    baseline: Baseline
 
     @property
     def classes(self) -> tuple[Hashable, ...]:
         """The classes that have a demand."""
         return tuple(self.requests)
+
+    def predict(
+        self,
+        users: Users = None,
+        think_s: Amounts = None,
+        cores: int | None = None,
+        *,
+        rates: Amounts = None,
+        mix: ByClass | None = None,
+        times: float | None = None,
+        faster: ByClass | None = None,
+        discipline: str | None = None,
+        random_arrivals: bool = False,
+        percentiles: Iterable[float] = (),
+        seed: int | None = None,
+    ) -> Prediction:
+        """The steady state at the log's own load or another, with intervals that carry the fit's joint error.
+
+        What is left out stays as it was in the log, and so do the classes that a dict leaves out.
+
+        Args:
+            users, think_s, rates: A closed population or open arrivals, as in `queueing.predict`. One number keeps
+                the proportions of the classes.
+            mix: Weights for all classes, or shares of the requests for some. Users then share the classes.
+            times: A factor on the users or the rates.
+            faster: By class, a factor that divides its demand.
+            random_arrivals: Answer for Poisson arrivals, even if the log's were more regular or more bursty.
+            percentiles: Those of the response time to simulate, such as (50, 95).
+
+        Raises:
+            ModelMismatch: The fit does not reproduce its own log, or the answer depends on cores that it does not know.
+            NotConverged: A figure has to be simulated, and does not settle.
+        """
+        from gibbous.queueing.planning.questions import Question
+
+        changes = Changes(users, think_s, rates, mix, times, cores, faster, discipline)
+        return Question.of(self, changes, percentiles, random_arrivals, seed).prediction()
 
     def conditional(self, name: Hashable, grid_s: ArrayLike | None = None) -> Conditional:
         """What `gibbs` draws one class's demand from, when the others are at their most likely."""

@@ -36,7 +36,7 @@ class Quadrature:
 
         if cores > 1 and users @ y <= 1:
             return None
-        peak = optimize.brentq(lambda u: users @ (y / (1 + u * y)) - 1, 0, everyone) if users @ y > 1 else 0.0
+        peak = optimize.brentq(lambda u: users @ (y / (1 + u * y)) - 1, 0, everyone + 1) if users @ y > 1 else 0.0
         floor = height(peak) - _NEGLIGIBLE
         # The states with an idle core add at most Σ load^m over m < cores to the integral.
         if cores > 1 and floor < math.log(cores) + cores * math.log(users @ y):
@@ -50,6 +50,11 @@ class Quadrature:
     @property
     def log_g(self) -> float:
         return float(special.logsumexp(self.logs))
+
+    def counts(self) -> tuple[Floats, Floats]:
+        """The mean users of each class at the station, and away from it."""
+        chances, odds = special.softmax(self.logs), np.outer(self.nodes, self.y)
+        return chances @ (odds / (1 + odds)) * self.users, chances @ (1 / (1 + odds)) * self.users
 
     def moments(self) -> tuple[Floats, Floats]:
         """At each node the classes' counts are independent and binomial."""

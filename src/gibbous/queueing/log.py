@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gibbous.errors import InputError
-from gibbous.queueing import checks
+from gibbous.runs import arguments
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int32]
@@ -96,10 +96,10 @@ class Log:
                 raise InputError(f"{name} has {len(array):,} entries and arrival_s {len(arrivals):,}; they must match")
         if unknown := [name for name in throughput or {} if name not in names]:
             raise InputError(f"throughput names {unknown[0]!r}, which is no class of the log")
-        rates = {name: checks.amount(f"the throughput of {name!r}", x) for name, x in (throughput or {}).items()}
+        rates = {name: arguments.amount(f"the throughput of {name!r}", x) for name, x in (throughput or {}).items()}
         if resolution_s is None:
             resolution_s = stamp_resolution(arrivals, responses)
-        steps = checks.amount("resolution_s", resolution_s, zero=True), resolution(responses)
+        steps = arguments.amount("resolution_s", resolution_s, zero=True), resolution(responses)
         flags = None if flags is None else flags.astype(bool)
         return cls(names, index, arrivals, responses, ids, flags, *steps, throughput=rates)
 

@@ -1,6 +1,6 @@
 """What either estimator hands back, and which classes it can speak for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from gibbous.errors import ModelMismatch, NotConverged
 from gibbous.queueing.log import Floats, Log, Mask
 from gibbous.queueing.population import Population
 from gibbous.queueing.posterior import Posterior
+from gibbous.queueing.spans import Span
 from gibbous.queueing.timeline import Indices, Timeline
 from gibbous.stats import Estimate
 from gibbous.stats.block_replicates import Replicates
@@ -24,6 +25,7 @@ class Measured:
         used: The requests of the timeline that the figures rest on.
         sizes: What each request of the timeline gives to its class's mean: its demand, or else its duration.
         queues, throughput: Of every class, failed requests included.
+        spans: From accounting, the times in which the requests that are used arrived.
     """
 
     shown: Indices
@@ -35,6 +37,7 @@ class Measured:
     queues: Floats
     throughput: Floats
     notes: tuple[str, ...] = ()
+    spans: list[Span] = field(default_factory=list)
     posterior: Posterior | None = None
     draws_s: Floats | None = None
     chain_mean_s: Estimate | None = None

@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import InputError, ModelMismatch
-from gibbous.queueing import checks
 from gibbous.queueing.kernels import replay
 from gibbous.queueing.log import Codes, Floats, Log, Mask
 from gibbous.queueing.timeline import Timeline
+from gibbous.runs import arguments
 
 Users = int | Mapping[Hashable, int] | None
-_REGULAR = 20
+REGULAR = 20
 """From this many requests a user, the first and the last show when it was active."""
+_FROM_IDS = "from the log's ids"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,10 @@ class Population:
     def kind(self) -> str:
         """One of "per class", "shared" and "open"."""
         return "open" if self.users is None else "per class" if np.ndim(self.users) else "shared"
+
+    @property
+    def from_ids(self) -> bool:
+        return self.source == _FROM_IDS
 
     def __str__(self) -> str:
         if self.users is None:
@@ -77,13 +82,13 @@ def population_of(log: Log, timeline: Timeline, users: Users, used: Mask, *, exa
 
 def checked_users(users: Users, classes: tuple[Hashable, ...]) -> NDArray[np.int64] | int:
     if not isinstance(users, Mapping):
-        return checks.count("users", users)
+        return arguments.count("users", users)
     if unknown := [name for name in users if name not in classes]:
         known = ", ".join(map(repr, classes[:8]))
         raise InputError(f"users names {unknown[0]!r}, which is no class of the log; those include {known}")
     if missing := [name for name in classes if name not in users]:
         raise InputError(f"users leaves out the class {missing[0]!r}; give every class, or one number for all")
-    return np.array([checks.count(f"users[{name!r}]", users[name]) for name in classes])
+    return np.array([arguments.count(f"users[{name!r}]", users[name]) for name in classes])
 
 
 def _from_ids(log: Log, timeline: Timeline, peak: int, exact: bool) -> Population:
@@ -93,13 +98,13 @@ def _from_ids(log: Log, timeline: Timeline, peak: int, exact: bool) -> Populatio
     kind[timeline.user] = timeline.group
     loyal = bool((kind[timeline.user] == timeline.group).all())
     kind = kind[kind >= 0] * loyal
-    if len(timeline) >= _REGULAR * len(kind):
+    if len(timeline) >= REGULAR * len(kind):
         counts = peaks(first, last, kind, len(log.classes))
-    elif len(kind) < _REGULAR or peaks(first, last, kind * 0, 1)[0] > 0.55 * len(kind):
+    elif len(kind) < REGULAR or peaks(first, last, kind * 0, 1)[0] > 0.55 * len(kind):
         counts = np.bincount(kind, minlength=len(log.classes))
     else:
         return Population(None, "the log's users come and go")
-    population = Population(counts if loyal and len(log.classes) > 1 else int(counts[0]), "from the log's ids")
+    population = Population(counts if loyal and len(log.classes) > 1 else int(counts[0]), _FROM_IDS)
     if _excess(log, timeline, population, peak, exact):
         return Population(None, "the log's users send several requests at once")
     return population

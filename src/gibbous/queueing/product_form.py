@@ -115,6 +115,14 @@ class Pooled(Law):
         variance = chances @ (m - mean) ** 2 + chances[-1] * spread
         return mean * mix, np.diag(mean * mix) + (variance - mean) * np.outer(mix, mix)
 
+    def flows(self, demands: Floats) -> tuple[Floats, Floats]:
+        """The mean queue and the throughput of each class."""
+        if self.users is None:
+            return self.moments(demands)[0], self.rates
+        load, m = float(demands @ self.rates), np.arange(self.users + 1)
+        chances, shares = queue_lengths(load, self.users, self.cores, self.users), self.rates / load
+        return chances @ m * shares * demands, chances @ np.minimum(m, self.cores) * shares
+
     def conditionals(self, demands: Floats, order: Iterable[int]) -> Iterator[Along]:
         for k in order:
             others = (demands @ self.rates - demands[:, k] * self.rates[k])[:, None]
@@ -154,14 +162,27 @@ class PerClass(Law):
         ratios = np.array([convolution.all_ratios(x, self.users, len(slowdowns)) for x in demands * self.rates])
         return _log_sum(_running_log(ratios * slowdowns))
 
-    def moments(self, demands: Floats) -> tuple[Floats, Floats]:
-        if integral := self._integral(demands):
-            return integral.moments()
+    def _totals(self, demands: Floats) -> tuple[NDArray[np.intp], Floats, Floats]:
+        """The likely totals, their chances, and the chance at each that one user of each class is at the station."""
         slowdowns, x = self._slowdowns(demands), demands * self.rates
         ratios = convolution.all_ratios(x, self.users, len(slowdowns))
         chances = _normalised(_running_log(ratios * slowdowns))
-        likely = chances > _NEGLIGIBLE
-        chances, inside = chances[likely], convolution.inclusion(ratios, x)[likely]
+        likely = np.flatnonzero(chances > _NEGLIGIBLE)
+        return likely, chances[likely], convolution.inclusion(ratios, x)[likely]
+
+    def flows(self, demands: Floats) -> tuple[Floats, Floats]:
+        """The mean queue and the throughput of each class. Neither is a difference, so think times may be tiny."""
+        if integral := self._integral(demands):
+            queues, thinking = integral.counts()
+            return queues, thinking * self.rates
+        totals, chances, inside = self._totals(demands)
+        speeds = self.cores / np.maximum(totals, self.cores)
+        return chances @ inside * self.users, (chances * speeds) @ inside * self.users / demands
+
+    def moments(self, demands: Floats) -> tuple[Floats, Floats]:
+        if integral := self._integral(demands):
+            return integral.moments()
+        _, chances, inside = self._totals(demands)
         queues = inside * self.users
         mean = chances @ queues
         # At a given total the users are a sample of fixed size, whose covariance Hájek's formula gives closely.
@@ -191,7 +212,7 @@ class PerClass(Law):
             present += self.users[k]
 
 
-def law(rates: Floats, users: int | NDArray[np.int64] | None, cores: int) -> Law:
+def law(rates: Floats, users: int | NDArray[np.int64] | None, cores: int) -> Pooled | PerClass:
     """The law for a number of users by class, one number that all classes share, or None for open arrivals."""
     if isinstance(users, np.ndarray) and len(users) > 1:
         return PerClass(rates, users, cores)

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import Empty, ModelMismatch, TooLarge
-from gibbous.queueing import checks
 from gibbous.queueing.log import Floats, Log
 from gibbous.queueing.population import Population, Users, population_of
 from gibbous.queueing.timeline import Timeline
+from gibbous.runs import arguments
 
 MAX_CELLS = 200_000_000
 
@@ -44,7 +44,7 @@ class StateRecord:
 
     def busy_cores(self, cores: int = 1) -> float:
         """The mean number of cores in use."""
-        return float(self.shares @ np.minimum(self.states.sum(axis=1), checks.count("cores", cores)))
+        return float(self.shares @ np.minimum(self.states.sum(axis=1), arguments.count("cores", cores)))
 
     def think_s(self) -> dict[Hashable, float]:
         """Z = (N − Q) / X. It is refused for open arrivals, and where it is not positive."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gibbous.queueing.baseline import baseline
 from gibbous.queueing.fit import Fit
 from gibbous.queueing.gibbs import Chain
 from gibbous.queueing.log import Floats, Log
@@ -65,6 +66,7 @@ def fit(
         draws_s=measured.draws_s,
         chain_mean_s=measured.chain_mean_s,
         seed=chain.seed,
+        baseline=baseline(log, measured, joint, list(sizes.values()), np.array(dof), station.model, delay_s),
     )
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import Empty, InputError, ModelMismatch
-from gibbous.queueing import checks
 from gibbous.queueing.kernels import replay
 from gibbous.queueing.log import Codes, Floats, Log, Mask
+from gibbous.runs import arguments
 
 Indices = NDArray[np.intp]
 
@@ -44,7 +44,7 @@ class Timeline:
         if not len(log):
             reasons = "".join(f"; left out: {n:,} {reason}" for reason, n in log.left_out.items())
             raise Empty(f"the log holds no requests{reasons}")
-        _check_delay(log, checks.amount("delay_s", delay_s, zero=True))
+        _check_delay(log, arguments.amount("delay_s", delay_s, zero=True))
         origin = float(log.arrival_s.min())
         latest = max(abs(origin), float(log.arrival_s.max()), float(log.response_s.max()), 1e-9)
         tick = 10.0 ** math.ceil(math.log10(4 * np.spacing(latest)))

@@ -5,18 +5,18 @@ how much the demands vary, so the simulation is tuned until its durations vary l
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from gibbous.queueing.kernels import sharing
+from gibbous.queueing import simulator
 from gibbous.queueing.log import Floats, Log
 from gibbous.queueing.measured import Measured
 from gibbous.queueing.neighbours import SURE, class_means, covariance, log_sizes
 from gibbous.queueing.steady import Steady
-from gibbous.queueing.timeline import Indices, Timeline, scatter
-from gibbous.runs import seeds
+from gibbous.queueing.system import System
+from gibbous.queueing.timeline import Timeline, scatter
 from gibbous.stats.block_replicates import Replicates
 
 _ROUNDS, _TRIAL, _SIZE = 2, 8_000, 50_000
@@ -100,40 +100,42 @@ class Twin:
 
     def _run(self, *, constant_think: bool) -> Timeline:
         """Demands are a power of the real durations, chosen for each class so that the durations vary alike."""
-        group, power = self._pool.group, np.full(len(self._pool), 0.8)
-        wanted = class_means(log_sizes(self._pool.stay, group) ** 2, group) + 1e-9
+        pool, classes = self._pool, len(self.measured.queues)
+        power, wanted = np.full(classes, 0.8), pool.means(log_sizes(pool.stay, pool.group) ** 2, None, classes) + 1e-9
         for _ in range(_ROUNDS):
-            trial, places = self._served(power, _TRIAL, constant_think)
-            excess = log_sizes(trial.stay, trial.group) ** 2 - wanted[places]
-            counts, total, _ = trial.totals(excess, trial.ok, int(group.max()) + 1)
+            trial = self._served(power, _TRIAL, constant_think)
+            excess = log_sizes(trial.stay, trial.group) ** 2 - wanted[trial.group]
+            counts, total, _ = trial.totals(excess, trial.ok, classes)
             # A class with few requests follows the others.
             too_much = (total + 100 * excess.mean()) / (counts + 100)
-            power = np.sqrt(np.clip(power**2 - too_much[group] / wanted, 0, 1))
-        return self._served(power, _SIZE, constant_think)[0]
+            power = np.sqrt(np.clip(power**2 - too_much / wanted, 0, 1))
+        return self._served(power, _SIZE, constant_think)
 
-    def _served(self, power: Floats, size: int, constant_think: bool) -> tuple[Timeline, Indices]:
-        real, measured, step = self._pool, self.measured, self.log.duration_resolution_s
+    @cached_property
+    def _system(self) -> System:
+        real, measured, classes = self._pool, self.measured, len(self.measured.queues)
         demands, _, response = measured.joint.value[:-1].reshape(3, -1)
-        busy, served = measured.joint.value[-1] * self.cores, np.empty(len(measured.queues))
+        busy, served = measured.joint.value[-1] * self.cores, np.empty(classes)
         served[:], served[measured.shown] = busy / measured.queues.sum(), demands / response
-        shape = (real.stay + step / 4 + 1e-12) ** power
-        work = shape / class_means(shape, real.group) * class_means(real.stay, real.group) * served[real.group]
-        users, think_s = measured.population.users, measured.population.think_s(measured.queues, measured.throughput)
+        counts = np.bincount(real.group, minlength=classes)
+        demands = np.maximum(real.means(real.stay, None, classes) * served, 1e-3 * demands.min())
+        rates, group = counts * busy / (counts @ demands), np.zeros(classes, np.int64)
+        system = System(self.log.classes, demands, rates, group, None, np.zeros(1), cores=self.cores)
         # With so many users the arrivals are as good as open. In a sample, noise can leave no time to think.
-        users, think_s = None if np.sum(users if users is not None else 0) > _TRIAL else users, np.maximum(think_s, 0)
+        if (users := measured.population.users) is None or np.sum(users) > _TRIAL:
+            return system
+        think_s = np.maximum(np.nan_to_num(measured.population.think_s(measured.queues, measured.throughput)), 0)
         if isinstance(users, np.ndarray):
-            own = np.repeat(np.arange(len(users)), users * np.isin(np.arange(len(users)), real.group))
-            choices, pause_s = np.searchsorted(real.group, np.stack([own, own + 1], axis=1)), think_s[own]
-        else:
-            choices = np.tile([0, len(real)], (users or 1, 1))
-            pause_s = np.full(users or 1, think_s[0] if users else work.mean() / busy)
+            return replace(system, group=np.arange(classes), users=users * (counts > 0), think_s=think_s)
+        return replace(system, users=np.array([users]), think_s=think_s[:1])
+
+    def _served(self, power: Floats, size: int, constant_think: bool) -> Timeline:
+        real, step = self._pool, self.log.duration_resolution_s
+        shape = (real.stay + step / 4 + 1e-12) ** power[real.group]
+        tables = np.split(shape / class_means(shape, real.group), np.searchsorted(real.group, np.arange(1, len(power))))
+        system = replace(self._system, samples=tuple(tables), pauses=np.ones(1) if constant_think else None)
         # The stream is fixed, so that a log is refused or answered whatever the seed.
-        rng = seeds.generator(0, "twin")
-        picks, pauses = rng.random(size), np.ones(size) if constant_think else rng.exponential(size=size)
-        first_s = pause_s * (rng.random(len(pause_s)) if constant_think else rng.exponential(size=len(pause_s)))
-        closed = users is not None
-        start, end, places = sharing.serve(work, choices, first_s, pause_s, closed, self.cores, picks, pauses)
-        if step:
-            end = start + np.rint((end - start) / step) * step
-        warm = slice(size // 10, -size // 50)
-        return Timeline(start, end, real.group[places], np.ones(size, bool), None, 0.0, 0.0)[warm], places[warm]
+        found = simulator.run(system, size, 0)
+        found = found[np.argsort(found.start_s, kind="stable")[size // 10 : -size // 50]]
+        stay = np.rint(found.stay_s / step) * step if step else found.stay_s
+        return Timeline(found.start_s, found.start_s + stay, found.kind, np.ones(len(found), bool), None, 0.0, 0.0)

@@ -1,11 +1,15 @@
-"""Checks on the counts and limits that a run is given."""
+"""Checks on the counts, amounts and choices that callers pass."""
 
+import math
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import TypeVar
 
 from gibbous.errors import InputError
 
 Kind = TypeVar("Kind")
+
+MAX_COUNT = 10**7
 
 
 def whole(name: str, value: object, least: int, most: int | None = None) -> int:
@@ -16,6 +20,26 @@ def whole(name: str, value: object, least: int, most: int | None = None) -> int:
             return number
     allowed = f"{least} or more" if most is None else f"from {least} to {most}"
     raise InputError(f"{name} is {value!r:.80}; it must be a whole number, {allowed}")
+
+
+def count(name: str, value: object, least: int = 1) -> int:
+    """A number of cores, users or draws, which may come as a float such as 4.0."""
+    return whole(name, int(value) if isinstance(value, float) and value.is_integer() else value, least, MAX_COUNT)
+
+
+def amount(name: str, value: object, *, zero: bool = False, most: float = math.inf) -> float:
+    """A finite number above 0, or from 0 on."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (0 <= number <= most and math.isfinite(number)) or (number == 0 and not zero):
+        rule = ("0 or more" if zero else "above 0") + (f" and at most {most:g}" if math.isfinite(most) else "")
+        raise InputError(f"{name} is {value!r:.80}; it must be a number, {rule}")
+    return number
+
+
+def choice(name: str, value: object, choices: Sequence[str | None]) -> None:
+    """One of some words, or None if that is among them."""
+    if not isinstance(value, str | None) or value not in choices:
+        raise InputError(f"{name} is {value!r:.80}; it must be one of {', '.join(filter(None, choices))}")
 
 
 def positive(name: str, value: object) -> float:

@@ -60,19 +60,20 @@ class Replicates:
         """The same errors about a slightly different value."""
         return replace(self, value=value, without=self.without + (value - self.value))
 
-    def _deviations(self) -> Floats:
+    def deviations(self) -> Floats:
+        """Rows of independent errors, whose squares add up to the variance."""
         blocks = len(self.without)
         return np.concatenate([(self.without - self.without.mean(axis=0)) * np.sqrt(1 - 1 / blocks), self.shifts])
 
     @property
     def covariance(self) -> Floats:
-        deviations = self._deviations()
+        deviations = self.deviations()
         return deviations.T @ deviations
 
     @property
     def stderr(self) -> Floats:
         rounding = 16 * np.spacing(np.abs(self.value))
-        stderr: Floats = np.hypot(np.sqrt((self._deviations() ** 2).sum(axis=0)), np.maximum(rounding, 1e-100))
+        stderr: Floats = np.hypot(np.sqrt((self.deviations() ** 2).sum(axis=0)), np.maximum(rounding, 1e-100))
         return stderr
 
     def estimate(self, ess: Any, *, dof: Any = np.inf, **details: Any) -> Estimate:

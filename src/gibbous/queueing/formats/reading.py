@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from gibbous.errors import InputError
-from gibbous.queueing import checks
 from gibbous.queueing.log import Log
+from gibbous.runs import arguments
 from gibbous.tables import LineError
 
 FORMATS = ("jmeter", "k6", "gatling", "vegeta", "nginx", "apache", "haproxy", "alb", "otlp", "librede", "line", "table")
@@ -48,12 +48,12 @@ def read(
 
     text = format if isinstance(format, str) and ("$" in format or "%" in format) else None
     format = format if text is None else "nginx" if "$" in text else "apache"
-    checks.choice("format", format, (None, *FORMATS))
-    checks.choice("unit", unit, (None, *UNITS))
-    checks.choice("stamp_unit", stamp_unit, (None, *UNITS))
-    checks.choice("stamp", stamp, (None, "start", "end"))
+    arguments.choice("format", format, (None, *FORMATS))
+    arguments.choice("unit", unit, (None, *UNITS))
+    arguments.choice("stamp_unit", stamp_unit, (None, *UNITS))
+    arguments.choice("stamp", stamp, (None, "start", "end"))
     for role in columns or {}:
-        checks.choice("a key of columns", role, tuple(table.ROLES))
+        arguments.choice("a key of columns", role, tuple(table.ROLES))
     classes.check_grouping(group)
     options, log = source.Options(text, dict(columns or {}), unit, stamp, stamp_unit, service), assembly.Assembly(group)
     if isinstance(paths, Mapping | pl.LazyFrame) or hasattr(paths, "columns"):

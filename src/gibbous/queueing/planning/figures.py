@@ -1,0 +1,204 @@
+"""The figures of one system whose demands are known, from the product form or from a run.
+
+Figures are a table with a column for each named class and a last one for all of them. Percentiles are its last rows.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+from scipy import optimize
+
+from gibbous.errors import Empty, NotConverged
+from gibbous.queueing import product_form, simulator
+from gibbous.queueing.log import Codes, Floats
+from gibbous.queueing.system import System
+from gibbous.stats import lopsided, steady_state
+from gibbous.stats.batches import even_edges
+
+THROUGHPUT, UTILIZATION, SATURATION, KNEE, RESPONSE, PERCENTILES = range(6)
+ALL = -1
+
+SHORTEST, PRECISE, LONGEST = 1 << 16, 1 << 21, 1 << 23
+"""Requests in a run: the fewest, the most that are spent on precision, and the most that are spent on settling."""
+_WINDOWS, _FEWEST_BEYOND = 1024, 20
+_TICKS = 3e-6
+"""The share by which the simulator's clock may round a figure."""
+
+
+def exact(system: System) -> Floats:
+    """The rows up to `RESPONSE`, under processor sharing."""
+    named, rates = len(system.classes), system.free_rates
+    queues, rates = system.flows() if system.stable else (np.where(rates > 0, np.inf, 0.0), rates / system.offered)
+    busy, figures = rates * system.demands_s / system.cores, np.empty((PERCENTILES, named + 1))
+    figures[THROUGHPUT], figures[UTILIZATION] = _with_sum(rates[:named]), np.append(busy[:named], min(busy.sum(), 1))
+    figures[SATURATION] = rates.sum() / busy.sum()
+    figures[KNEE] = system.load / system.offered * (_best_power(system.cores) if system.users is None else 1)
+    with np.errstate(invalid="ignore"):
+        figures[RESPONSE] = _with_sum(queues[:named]) / figures[THROUGHPUT] + system.delay_s
+    return figures
+
+
+def _with_sum(by_class: Floats) -> Floats:
+    return np.concatenate([by_class, by_class.sum(axis=-1, keepdims=True)], axis=-1)
+
+
+@cache
+def _best_power(cores: int) -> float:
+    """The utilisation at which open arrivals have the most throughput for their response time (Kleinrock's power)."""
+
+    def weakness(busy: float) -> float:
+        return float(product_form.law(np.array([busy * cores]), None, cores).flows(np.ones(1))[0][0] / busy**2)
+
+    return float(optimize.minimize_scalar(weakness, bounds=(0.25, 1 - 1e-6), options={"xatol": 1e-6}).x)
+
+
+def columns_of(kinds: Codes, named: int, wanted: list[int]) -> Iterator[tuple[int, Floats | slice]]:
+    """Each wanted column, with the places of its requests in their order."""
+    some = [column for column in wanted if column != ALL]
+    if len(some) > 8:
+        order = np.argsort(kinds.astype(np.min_scalar_type(named)), kind="stable")
+        parts = np.split(order, np.cumsum(np.bincount(kinds, minlength=named)))
+    for column in wanted:
+        if column == ALL or named == 1:
+            yield column, slice(None)
+        else:
+            yield column, parts[column] if len(some) > 8 else np.flatnonzero(kinds == column)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to read off a run. Its length is chosen for the last of the `columns`.
+
+    Attributes:
+        means: Whether the means are simulated too.
+        precision: The standard error to aim for, as a share of each figure.
+        draws: By column, how many demands its distribution rests on, if that adds to the error of a percentile.
+    """
+
+    percentiles: tuple[float, ...]
+    columns: list[int]
+    means: bool
+    precision: float
+    draws: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Some simulated requests of a system, in windows of equally many."""
+
+    system: System
+    requests: simulator.Requests
+    wanted: Wanted
+
+    @cached_property
+    def _edges(self) -> Floats:
+        return even_edges(len(self.requests), _WINDOWS)
+
+    @cached_property
+    def warm_up(self) -> int:
+        """The windows to leave out."""
+        return steady_state.warm_up(np.add.reduceat(self.requests.stay_s, self._edges[:-1]), np.diff(self._edges) * 1.0)
+
+    @property
+    def left_out(self) -> int:
+        return int(self._edges[self.warm_up])
+
+    def values(self, first: int, last: int) -> Floats:
+        """The figures of a stretch, with no error bars."""
+        return self._read(self.requests[first:last], np.array([0, last - first]), _ratio)[0][0]
+
+    def band(self) -> tuple[Floats, float]:
+        """The figures after the warm-up, NaN where they have not settled, and the last column's relative error."""
+        return self._read(self.requests[self.left_out :], self._edges[self.warm_up :] - self.left_out, _settled)
+
+    def _read(
+        self, requests: simulator.Requests, edges: Floats, mean: Callable[[Floats, Floats], Floats]
+    ) -> tuple[Floats, float]:
+        system, wanted, named = self.system, self.wanted, len(self.system.classes)
+        band = np.full((3, PERCENTILES + len(wanted.percentiles), named + 1), np.nan)
+        own, lengths = band.copy(), np.diff(np.append(requests.start_s[0], _latest(requests.start_s, edges)))
+        kinds, stays = requests.kind, requests.stay_s
+        if wanted.means and ALL in wanted.columns:
+            band[:, UTILIZATION, ALL] = mean(_sums(system.demands_s[kinds], edges) / system.cores, lengths)
+        if len(system.weights) > named:
+            places = np.flatnonzero(kinds < named)
+            kinds, stays, edges = kinds[places], stays[places], np.searchsorted(places, edges)
+        for column, places in columns_of(kinds, named, wanted.columns):
+            stay, ends = stays[places], edges if isinstance(places, slice) else np.searchsorted(places, edges)
+            if not len(stay):
+                continue
+            counts = np.diff(ends).astype(np.float64)
+            if wanted.means:
+                band[:, THROUGHPUT, column] = mean(counts, lengths)
+                band[:, RESPONSE, column] = own[:, RESPONSE, column] = mean(_sums(stay, ends), counts)
+            ordered = np.sort(stay) if wanted.percentiles else stay
+            for row, percentile in enumerate(wanted.percentiles, PERCENTILES):
+                if len(stay) * min(level := percentile / 100, 1 - level) < _FEWEST_BEYOND:
+                    continue
+                value = lopsided.quantile(ordered, level, 0.0)[0]
+                # A row of equal values has nothing beyond its quantile, so each counts by the half.
+                beyond = mean(_sums(np.sign(stay - value), ends) / 2 + counts / 2, counts)
+                if not np.isnan(half := (beyond[2] - beyond[1]) / 2):
+                    half = min(half, lopsided.share_error(level, len(stay))) if ordered[0] == ordered[-1] else half
+                    own[:, row, column] = lopsided.quantile(ordered, level, half)
+                    doubt = 0.0 if wanted.draws is None else lopsided.share_error(level, wanted.draws[column])
+                    band[:, row, column] = lopsided.quantile(ordered, level, float(np.hypot(half, doubt)))
+        band[:, UTILIZATION, :named] = band[:, THROUGHPUT, :named] * system.demands_s[:named] / system.cores
+        band[:, RESPONSE:] = band[:, RESPONSE:] * np.array([1, 1 - _TICKS, 1 + _TICKS])[:, None, None] + system.delay_s
+        value, low, high = own[:, RESPONSE + (not wanted.means) :, wanted.columns[-1]]
+        return band, float(((high - low) / np.maximum(value, 1e-300)).max() / (2 * lopsided.reach(np.inf)))
+
+
+def _latest(times: Floats, edges: Floats) -> Floats:
+    return np.maximum.accumulate(np.maximum.reduceat(times, edges[:-1]))
+
+
+def _sums(values: Floats, edges: Floats) -> Floats:
+    """The sums between edges, some of which may coincide."""
+    sums, some = np.zeros(len(edges) - 1), np.diff(edges) > 0
+    sums[some] = np.add.reduceat(values, edges[:-1][some])
+    return sums
+
+
+def _ratio(totals: Floats, counts: Floats) -> Floats:
+    return np.full(3, totals.sum() / counts.sum())
+
+
+def _settled(totals: Floats, counts: Floats) -> Floats:
+    with suppress(NotConverged, Empty):
+        return np.maximum(lopsided.band_of(steady_state.mean("the run", totals, counts)), 0.0)
+    return np.full(3, np.nan)
+
+
+def simulated(system: System, wanted: Wanted, seed: int) -> tuple[Run, Floats] | None:
+    """A run that is long enough and its band, or None if no run within the limit can settle."""
+    size = max(SHORTEST, 40 * system.load if system.users is not None else 600 / (1 - system.offered) ** 2)
+    if size > LONGEST and system.users is None:
+        return None
+    present = _with_sum(system.free_rates[: len(system.classes)])[wanted.columns] > 0
+    while True:
+        run = Run(system, simulator.run(system, int(size), seed), wanted)
+        band, error = run.band()
+        if not np.isfinite(error) and present[-1] and size < LONGEST:
+            size = min(4 * size, LONGEST)
+            continue
+        gaps = np.isnan(band[0, RESPONSE + (not wanted.means) :, wanted.columns][present]).any()
+        growth = max(np.nan_to_num(error / wanted.precision) ** 2, 4.0 * gaps)
+        if growth <= 1 or size > PRECISE / 1.5:
+            return run, band
+        size = min(size * max(1.25 * growth, 2), PRECISE)
+
+
+def factors(run: Run, others: list[System], seed: int) -> list[Floats]:
+    """By what the figures change in other systems that have the same luck. They are infinite in an unstable one."""
+    first, last = min(run.left_out, PRECISE // 8), min(len(run.requests), PRECISE // 2)
+    here, found = run.values(first, last), []
+    for other in others:
+        there = np.full_like(here, np.inf)
+        if other.stable:
+            there = replace(run, system=other, requests=simulator.run(other, last, seed)).values(first, last)
+        found.append(there / np.maximum(here, 1e-300))
+    return found

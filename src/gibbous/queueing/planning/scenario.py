@@ -1,0 +1,203 @@
+"""A system with the errors of the fit that gave it, and the bands of its figures.
+
+Figures curve steeply in the load and hardly at all in anything else. So the errors are split into the part that moves
+the load, at whose two ends the system is solved or run afresh, and a remainder that is carried through linearly.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gibbous.errors import ModelMismatch
+from gibbous.queueing.baseline import Baseline
+from gibbous.queueing.log import Floats
+from gibbous.queueing.planning import figures, shapes
+from gibbous.queueing.planning.figures import ALL, KNEE, PERCENTILES, RESPONSE, SATURATION, THROUGHPUT, UTILIZATION
+from gibbous.queueing.system import System
+from gibbous.stats import lopsided
+
+STEP = 0.01
+"""The share of an error over which it is taken to act linearly."""
+_CORES_MATTER = 0.1
+
+
+class Evaluated(NamedTuple):
+    """A band of figures, with the requests that were simulated for it and those of them that were left out."""
+
+    band: Floats
+    requests: int = 0
+    warm_up: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """What is asked about, and how closely.
+
+    Attributes:
+        simulate: Whether to simulate the means even where they have a product form.
+        errors: Rows of independent errors, each as `System.moved` takes them; None if the system is known exactly.
+        cores_range: The fewest and most cores that it may have, where that is open. None is any number.
+        misfit: For the mean (None) and each percentile, what the back-check left unexplained: a row of logs by
+            column, and a row to be multiplied by the share of waiting.
+    """
+
+    system: System
+    seed: int
+    percentiles: tuple[float, ...] = ()
+    precision: float = 0.01
+    simulate: bool = False
+    baseline: Baseline | None = None
+    errors: Floats | None = None
+    cores_range: tuple[int, int | None] | None = None
+    misfit: dict[float | None, Floats] = field(default_factory=dict)
+
+    def at(self, load: float) -> "Scenario":
+        """The same at a load that is known exactly, so that only the mix of open arrivals stays in doubt."""
+        errors, size = self.errors, len(self.system.weights)
+        if errors is not None and self.system.users is None:
+            errors = errors.copy()
+            errors[:, size : 2 * size] -= (errors[:, size : 2 * size] @ self.system.shares)[:, None]
+        return replace(self, system=self.system.at(load), errors=errors)
+
+    def on(self, cores: int) -> "Scenario":
+        return replace(self, system=replace(self.system, cores=cores), cores_range=None)
+
+    @property
+    def simulates_means(self) -> bool:
+        return self.simulate or not self.system.product_form
+
+    @cached_property
+    def exact(self) -> Floats:
+        """The figures under processor sharing."""
+        return figures.exact(self.system)
+
+    @property
+    def waiting(self) -> float:
+        """The share of the mean response time that is spent waiting, under processor sharing."""
+        work = self.exact[UTILIZATION, :ALL].sum() * self.system.cores / max(self.exact[THROUGHPUT, ALL], 1e-300)
+        return float(np.nan_to_num(1 - (work + self.system.delay_s) / self.exact[RESPONSE, ALL]))
+
+    def evaluate(self, columns: list[int] | None = None) -> Evaluated:
+        """The band of every figure, where those that are simulated are NaN outside some `columns`."""
+        system, rows = self.system, self._rows
+        value, ends = self.exact[rows], [figures.exact(end)[rows] for end in self._ends]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            loaded, errors, sizes = [end / value for end in ends], self._errors(), ()
+            if not system.stable:
+                band = lopsided.joined(value, [*errors, *([tuple(loaded)] if loaded else [])])
+                band[1, RESPONSE:] = np.min(ends, axis=0)[RESPONSE:] if ends else np.inf
+                band[1, RESPONSE + (not self.simulates_means) :] *= np.isinf(band[1, RESPONSE])
+                return Evaluated(np.where(np.isnan(value), np.nan, band))
+            if self.simulates_means or self.percentiles:
+                value, sizes = self._simulated(value, loaded, errors, columns)
+        band = lopsided.joined(value, [*errors, *([tuple(loaded)] if loaded else [])])
+        band[:, UTILIZATION] = np.minimum(band[:, UTILIZATION], 1.0)
+        return Evaluated(band, *sizes)
+
+    @property
+    def _rows(self) -> list[int]:
+        """For each row of figures, the one of `exact` that it moves with."""
+        return [*range(PERCENTILES), *[RESPONSE] * len(self.percentiles)]
+
+    def _simulated(
+        self, value: Floats, loaded: list[Floats], errors: list[tuple[Any, Any]], columns: list[int] | None
+    ) -> tuple[Floats, tuple[int, ...]]:
+        """The values with the simulated ones put in. Their factors go into `loaded` and `errors`."""
+        system, named = self.system, len(self.system.classes)
+        rows = np.arange(len(value))[:, None]
+        taken = rows >= RESPONSE + (not self.simulates_means)
+        if self.simulates_means and (system.users is not None or self.simulate):
+            taken |= rows <= UTILIZATION
+        taken = taken & (self.exact[THROUGHPUT] > 0)
+        doubt = min(abs(np.log(each[RESPONSE, ALL])) for each in loaded) if loaded else 0.0
+        precision = max(self.precision, np.nan_to_num(doubt) / 6)
+        columns = [*range(named), ALL] if columns is None else columns
+        wanted = figures.Wanted(self.percentiles, columns, self.simulates_means, precision, self._draws)
+        if (found := figures.simulated(system, wanted, self.seed)) is None:
+            return np.where(taken, np.nan, value), ()
+        run, band = found
+        errors.append(tuple(np.where(taken, band[1:] / band[0], 1.0)))
+        if self.baseline:
+            spread = shapes.spread_out(system, self.baseline)
+            moved = figures.factors(run, [*self._ends, *([spread] if spread else [])], self.seed)
+            for each, found_there in zip(loaded, moved, strict=False):
+                if system.users is None and system.discipline == "ps":
+                    # A run near saturation may miss its longest queues, and the exact mean does not.
+                    found_there = np.where(each > 2, np.maximum(found_there, each), found_there)
+                np.copyto(each, found_there, where=taken)
+            errors += [lopsided.either_way(np.where(taken, np.log(moved[-1]), 0.0))] * bool(spread)
+        return np.where(taken, band[0], value), (len(run.requests), run.left_out)
+
+    @property
+    def _draws(self) -> Floats | None:
+        if self.baseline is None:
+            return None
+        rates, counts = self.exact[THROUGHPUT], self.baseline.requests[: len(self.system.classes)]
+        return np.append(counts, rates[ALL] ** 2 / max((rates[:ALL] ** 2 / counts).sum(), 1e-300))
+
+    @cached_property
+    def _split(self) -> tuple[Floats, Floats]:
+        """One standard error of the part that moves the load, and rows of the remainder."""
+        assert self.errors is not None
+        slopes = np.array([np.log(self.system.moved(STEP * row).offered / self.system.offered) for row in self.errors])
+        unit = slopes / max(np.linalg.norm(slopes), 1e-300)
+        along = unit @ self.errors
+        return along, self.errors - np.outer(unit, along)
+
+    @cached_property
+    def _dof(self) -> Floats:
+        """By column. The last is that of the load."""
+        assert self.baseline
+        assert self.errors is not None
+        named, work = len(self.system.classes), self.system.free_rates * self.system.demands_s
+        errors, dof = np.linalg.norm(self.errors[:, :named], axis=0) * work[:named], self.baseline.dof[:named]
+        load = min(lopsided.pooled_dof(errors, dof), dof.max())
+        return np.append(dof, load)
+
+    @cached_property
+    def _ends(self) -> list[System]:
+        if self.errors is None:
+            return []
+        return [self.system.moved(sign * lopsided.reach(self._dof[ALL]) * self._split[0]) for sign in (-1, 1)]
+
+    def _errors(self) -> list[tuple[Any, Any]]:
+        """Pairs of factors for all that does not move the load."""
+        if self.errors is None:
+            return []
+        moves = [np.log(figures.exact(self.system.moved(STEP * row)) / self.exact) for row in self._split[1]]
+        stderr = np.linalg.norm(np.nan_to_num(moves, nan=0.0, posinf=np.inf), axis=0)[self._rows] / STEP
+        errors = [lopsided.either_way(lopsided.reach(self._dof) * stderr), lopsided.either_way(self._unexplained())]
+        for cores in self._rival_cores():
+            errors.append((1.0, np.nan_to_num(self.on(cores).exact / self.exact, nan=1.0)[self._rows]))
+            if abs(np.log(errors[-1][1][RESPONSE, ALL])) > _CORES_MATTER or not self.system.stable:
+                assert self.cores_range
+                fewest, most = self.cores_range
+                raise ModelMismatch(
+                    f"the log shows only that the server has {fewest:,} {f'to {most:,}' if most else 'or more'} cores, "
+                    "and the answer depends on how many; give --cores",
+                    cores_range=[fewest, most],
+                )
+        return errors
+
+    def _rival_cores(self) -> list[int]:
+        if self.cores_range is None:
+            return []
+        fewest, most = self.cores_range
+        return [cores for cores in (fewest, most or 1000 * fewest) if cores != self.system.cores]
+
+    def _unexplained(self) -> Floats:
+        """The logs by which figures may be off, given how far the model missed the log."""
+        logs = np.zeros((len(self._rows), len(self.system.classes) + 1))
+        if not self.misfit or not self.system.stable:
+            return logs
+        # Users who wait longer send less, and at saturation the waiting is fixed by their number.
+        queue = self.exact[RESPONSE, ALL] * self.exact[THROUGHPUT, ALL]
+        present = 0.0 if self.system.users is None else min(queue / self.system.load, 1.0)
+        for row, percentile in enumerate((None, *self.percentiles), RESPONSE):
+            logs[row] = self.misfit[percentile][0] + self.misfit[percentile][1] * self.waiting
+        logs[RESPONSE, ALL] *= 1 - present
+        logs[[THROUGHPUT, UTILIZATION]] = logs[RESPONSE] * present
+        logs[[SATURATION, KNEE]] = 0.0
+        return logs

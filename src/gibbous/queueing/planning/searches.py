@@ -1,0 +1,125 @@
+"""The loads and the counts of cores at which a target is just met, and the curve over loads."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+from scipy import optimize
+
+from gibbous.errors import InputError, NotConverged
+from gibbous.queueing.log import Floats
+from gibbous.queueing.planning.figures import ALL, LONGEST, THROUGHPUT
+from gibbous.queueing.planning.results import Target, figure_name
+from gibbous.queueing.planning.scenario import Scenario
+from gibbous.runs.arguments import MAX_COUNT
+
+_VALUE, _BEST, _WORST = range(3)
+_BUSY = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
+_KNEES = (0.0, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 2.0)
+
+
+def curve_loads(scenario: Scenario) -> Floats:
+    """Rates up to 95% of capacity, or users up to twice the knee and on to those of the scenario."""
+    system = scenario.system
+    full = system.load / system.offered
+    if system.users is None:
+        return full * np.array(_BUSY)
+    loads = np.append(np.array(_KNEES) * max(full, 3.0), [system.load] * (system.load > 2.2 * full))
+    return np.unique(np.clip(np.rint(loads), np.count_nonzero(system.users), MAX_COUNT))
+
+
+class _Search:
+    """A target's figure along one axis, with every band that has been found."""
+
+    def __init__(self, scenario: Scenario, target: Target, place: Callable[[Scenario, float], Scenario], whole: bool):
+        self.scenario = replace(scenario, percentiles=() if target.percentile is None else (target.percentile,))
+        self.target, self.place, self.whole = target, place, whole
+        self.column = ALL if target.name is None else scenario.system.classes.index(target.name)
+        if not scenario.exact[THROUGHPUT, self.column]:
+            raise InputError(f"the target is for {target.name!r}, which has no requests at this load")
+        self.tolerance = 4e-3 if self.scenario.percentiles or scenario.simulates_means else 1e-9
+        self.bands: dict[float, Floats] = {}
+
+    def band(self, x: float) -> Floats:
+        """A figure that no run can settle is taken to miss the target, except at the best end."""
+        x = round(x) if self.whole else x
+        if x not in self.bands:
+            band = self.place(self.scenario, x).evaluate([self.column]).band[:, -1, self.column]
+            self.bands[x] = np.array([np.inf, 0.0, np.inf]) if np.isnan(band[_VALUE]) else band
+        return self.bands[x]
+
+    def easiest(self, x: float) -> Floats:
+        """The band at the end of the axis where the target is easiest to meet."""
+        if np.isinf(self.band(x)[_VALUE]):
+            raise unsettled(self.target.percentile, self.target.name)
+        return self.band(x)
+
+    def excess(self, x: float, end: int) -> float:
+        """From −∞ to 1, and close to linear in an open load."""
+        return float(1 - self.target.response_s / max(self.band(x)[end], 1e-3 * self.target.response_s))
+
+    def edge(self, end: int, sign: int) -> float | None:
+        """The last point that meets the target, going up the axis or down it. Some point beyond must be known."""
+        if not (ends := self._bracket(end, sign)):
+            return None
+        if ends[0] != ends[1]:
+            xtol = 0.4 if self.whole else 1e-300
+            optimize.brentq(self.excess, *ends, args=(end,), xtol=xtol, rtol=self.tolerance, disp=False)
+        meets, misses = self._bracket(end, sign) or ends
+        if meets == misses:
+            return meets
+        below, above = self.excess(meets, end), self.excess(misses, end)
+        step = abs(misses - meets) * below / (below - above)
+        return meets + sign * (math.floor(step) if self.whole else step)
+
+    def _bracket(self, end: int, sign: int) -> tuple[float, float] | None:
+        points = sorted(self.bands, reverse=sign < 0)
+        meeting = [k for k, x in enumerate(points) if self.excess(x, end) <= 0]
+        return (points[meeting[-1]], points[min(meeting[-1] + 1, len(points) - 1)]) if meeting else None
+
+
+def unsettled(percentile: float | None, name: object) -> NotConverged:
+    return NotConverged(
+        f"{figure_name(percentile, name)} does not settle in {LONGEST:,} simulated requests: the load is too near "
+        "saturation, the demands vary too much, or too few requests lie beyond it. Ask about a lower load or a lower "
+        "percentile; means under processor sharing need no simulation"
+    )
+
+
+def most_load(scenario: Scenario, target: Target) -> tuple[Floats, Floats]:
+    """The band of the largest load, and that of the target's figure at the lightest."""
+    system = scenario.system
+    search, full = _Search(scenario, target, Scenario.at, system.users is not None), system.load / system.offered
+    lightest = search.easiest(1e-3 * full if system.users is None else np.count_nonzero(system.users))
+    for load in _ladder(full, closed=search.whole):
+        if load > min(search.bands) and search.excess(load, _BEST) > 0 and (load >= full or not search.whole):
+            break
+    value, best, worst = (search.edge(end, 1) or 0.0 for end in (_VALUE, _BEST, _WORST))
+    if value >= MAX_COUNT and search.whole:
+        raise InputError(f"{MAX_COUNT:,} users, the most that can be asked about, still have {target}; check the units")
+    return np.array([value, min(worst, value), max(best, value)]), lightest
+
+
+def _ladder(full: float, closed: bool) -> Iterator[float]:
+    if closed:
+        yield from (min(full * 2.0**k, MAX_COUNT) for k in range(-1, int(math.log2(MAX_COUNT / full)) + 2))
+        yield MAX_COUNT
+    else:
+        yield from (full * share for share in (0.5, 0.75, 0.875, 0.94, 0.97))
+        yield from (full * (1 + 0.01 * 2.0**k) for k in count())
+
+
+def fewest_cores(scenario: Scenario, target: Target) -> tuple[list[int | None], Floats]:
+    """The counts by the estimate, its best end and its worst, and the band of the figure where nothing waits."""
+    system = scenario.system
+    search = _Search(scenario, target, lambda each, cores: each.on(int(cores)), whole=True)
+    search.tolerance, busy = 1e-9, system.offered * system.cores
+    plenty = min(math.ceil(2 * busy + 8 * math.sqrt(busy) + 8), MAX_COUNT)
+    unhindered = search.easiest(plenty)
+    for spare in (2 * math.sqrt(busy), math.sqrt(busy) / 2, 0.0, *(-busy * (1 - 0.5**k) for k in range(1, 25))):
+        if search.excess(min(max(math.ceil(busy + spare), 1), plenty), _BEST) > 0:
+            break
+    edges = [search.edge(end, -1) for end in (_VALUE, _BEST, _WORST)]
+    return [None if edge is None else int(edge) for edge in edges], unhindered
