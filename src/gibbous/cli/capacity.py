@@ -142,9 +142,33 @@ def _target(text: str | None, name: str | None) -> "Target | None":
 
 
 def _fit(paths: list[Path], reading: demand.Reading, fitting: demand.Fitting, seed: int) -> "Fit":
-    log = reading.read(paths)
-    _check_users(log, fitting)
-    return fitting.fit(log, seed)
+    import gibbous
+    from gibbous.queueing import Fit
+    from gibbous.runs.archive import is_archive
+
+    if not any(map(is_archive, paths)):
+        _check_not_printed(paths[0])
+        log = reading.read(paths)
+        _check_users(log, fitting)
+        return fitting.fit(log, seed)
+    if len(paths) > 1 or (reading, fitting) != (demand.Reading(), demand.Fitting()):
+        raise InputError(
+            "a saved fit comes alone, with no logs and no options that describe one; to ask about other users or "
+            "cores, give --at-users or --at-cores"
+        )
+    if not isinstance(fit := gibbous.load(paths[0]), Fit):
+        raise InputError(f"{paths[0]} holds a {type(fit).__name__}; save a fit with `gibbous demand LOG --out FILE`")
+    return fit
+
+
+def _check_not_printed(path: Path) -> None:
+    if path.is_file():
+        with path.open("rb") as file:
+            if re.match(rb'\s*\{\s*"format":\s*"\w+",\s*"method":\s*"(accounting|gibbs)"', file.read(200)):
+                raise InputError(
+                    f"{path} is the output of `gibbous demand --json`, which lacks the joint errors and the durations "
+                    "that a prediction needs; give the log, or save the fit with --out FILE"
+                )
 
 
 def _check_users(log: "Log", fitting: demand.Fitting) -> None:
