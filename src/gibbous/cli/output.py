@@ -1,5 +1,6 @@
 """Results as JSON, or as text for a terminal."""
 
+import dataclasses
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -27,13 +28,13 @@ def print_json(result: dict[str, Any]) -> None:
 
 def _plain(thing: Any) -> Any:
     if isinstance(thing, dict):
-        return {key: _plain(value) for key, value in thing.items()}
-    if isinstance(thing, list):
+        return {f"{key:g}" if isinstance(key, float) else key: _plain(value) for key, value in thing.items()}
+    if isinstance(thing, list | tuple):
         return [_plain(item) for item in thing]
     if hasattr(thing, "tolist"):
         return thing.tolist()
     if not hasattr(thing, "ci95"):
-        return thing
+        return _plain(vars(thing)) if dataclasses.is_dataclass(thing) else thing
     columns = (thing.value, thing.stderr, thing.ess, *thing.ci95)
     if isinstance(thing.value, float):
         return _entry(*columns)

@@ -1,6 +1,6 @@
 """The demands that a log shows, with all that was assumed and left out."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,9 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gibbous.errors import InputError, NotAChain
+from gibbous.queueing.baseline import Baseline
 from gibbous.queueing.describing import describe_fit
 from gibbous.queueing.load import Load
 from gibbous.queueing.log import Floats
+from gibbous.queueing.planning.changes import Amounts, ByClass, Changes, Users
+from gibbous.queueing.planning.results import Prediction
 from gibbous.queueing.posterior import Conditional, Posterior
 from gibbous.runs.archive import Saveable
 from gibbous.stats import Estimate
@@ -43,6 +46,7 @@ class Fit(Saveable, Described, Framed):
         posterior, draws_s, chain_mean_s, seed: From `gibbs`, what it sampled, the draws as (classes, chains, draws),
             and their mean with its Monte Carlo error alone.
         load: The log's requests over time.
+        baseline: The fitted system at the log's own load, from which `predict` starts.
     """
 
     demands_s: Estimate
@@ -69,6 +73,7 @@ class Fit(Saveable, Described, Framed):
     chain_mean_s: Estimate | None
     seed: int
     load: Load
+    baseline: Baseline
 
     @property
     def classes(self) -> tuple[Hashable, ...]:
@@ -91,6 +96,43 @@ class Fit(Saveable, Described, Framed):
     def heaviest(self, count: int) -> NDArray[np.intp]:
         """The positions of the `count` classes that take the most CPU, from the top down."""
         return np.argsort(-self.cpu_share.value, kind="stable")[:count]
+
+    def predict(
+        self,
+        users: Users = None,
+        think_s: Amounts = None,
+        cores: int | None = None,
+        *,
+        rates: Amounts = None,
+        mix: ByClass | None = None,
+        times: float | None = None,
+        faster: ByClass | None = None,
+        discipline: str | None = None,
+        random_arrivals: bool = False,
+        percentiles: Iterable[float] = (),
+        seed: int | None = None,
+    ) -> Prediction:
+        """The steady state at the log's own load or another, with intervals that carry the fit's joint error.
+
+        What is left out stays as it was in the log, and so do the classes that a dict leaves out.
+
+        Args:
+            users, think_s, rates: A closed population or open arrivals, as in `queueing.predict`. One number keeps
+                the proportions of the classes.
+            mix: Weights for all classes, or shares of the requests for some. Users then share the classes.
+            times: A factor on the users or the rates.
+            faster: By class, a factor that divides its demand.
+            random_arrivals: Answer for Poisson arrivals, even if the log's were more regular or more bursty.
+            percentiles: Those of the response time to simulate, such as (50, 95).
+
+        Raises:
+            ModelMismatch: The fit does not reproduce its own log, or the answer depends on cores that it does not know.
+            NotConverged: A figure has to be simulated, and does not settle.
+        """
+        from gibbous.queueing.planning.questions import Question
+
+        changes = Changes(users, think_s, rates, mix, times, cores, faster, discipline)
+        return Question.of(self, changes, percentiles, random_arrivals, seed).prediction()
 
     def conditional(self, name: Hashable, grid_s: ArrayLike | None = None) -> Conditional:
         """What `gibbs` draws one class's demand from, when the others are at their most likely."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gibbous.queueing.baseline import baseline
 from gibbous.queueing.fit import Fit
 from gibbous.queueing.gibbs import Chain
 from gibbous.queueing.load import Load
@@ -68,6 +69,7 @@ def fit(
         chain_mean_s=measured.chain_mean_s,
         seed=chain.seed,
         load=load,
+        baseline=baseline(log, measured, joint, list(sizes.values()), np.array(dof), station.model, delay_s),
     )
 
 
