@@ -58,6 +58,7 @@ JOBS = {
 def bits_of(result):
     """A digest of all that a result holds, apart from times on the clock."""
     if isinstance(getattr(result, "provenance", None), Search):
-        untimed = replace(result.provenance, found_after_s=None)
+        steps = tuple(step[1:] for step in result.provenance.improvements)
+        untimed = replace(result.provenance, found_after_s=None, ran_for_s=None, improvements=steps)
         result = result.states, result.energies, result.ledger, result.sweeps, untimed
     return records.digest(result)

@@ -1,12 +1,13 @@
 """`gibbous capacity`: how much load a server can take, from a log, a saved fit or typed demands."""
 
 import re
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from gibbous.cli import capacity_text, demand, loads, options, output, progress
+from gibbous.cli import demand, loads, options, output, pages, progress
 from gibbous.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,7 +30,10 @@ Faster = Annotated[list[str] | None, Option(metavar="CLASS=FACTOR", help="Divide
 Percentiles = Annotated[list[float] | None, Option(help="A percentile to show; 95 if left out.")]
 MeansOnly = Annotated[bool, Option("--means-only", help="Show no percentile but the target's.")]
 ShowCurve = Annotated[
-    bool | None, Option("--curve/--no-curve", help="The curve over loads. Shown if no load or target is asked about.")
+    bool | None,
+    Option(
+        "--curve/--no-curve", help="The curve over loads. Shown with --report, or if no load or target is asked about."
+    ),
 ]
 CurveAt = Annotated[list[float] | None, Option(metavar="LOAD", help="Draw the curve at these users or rates.")]
 RandomArrivals = Annotated[
@@ -70,6 +74,7 @@ def capacity(
     stamp_unit: demand.StampUnit = None,
     service: demand.Service = None,
     seed: options.Seed = None,
+    report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Predict response times at another load, the most load for a target, and the cores that it needs.
@@ -95,35 +100,36 @@ def capacity(
     reading = demand.Reading(format, group, column, unit, stamp, stamp_unit, service)
     fitting = demand.Fitting(cores, method, users, sampled, discipline, delay, window)
     goal, seed, fit = _target(target, target_class), seeds.resolve(seed), None
-    with progress.shown():
-        if paths:
-            fit = _fit(paths, reading, fitting, seed)
+    with pages.reporting(report, *paths or ()) as page:
+        with progress.shown():
+            if paths:
+                fit = _fit(paths, reading, fitting, seed)
+            else:
+                if reading != demand.Reading() or fitting != demand.Fitting(cores, users=users, discipline=discipline):
+                    raise InputError("with --demand there is no log, so leave out the options that say how to read one")
+                if (users and at_users) or None not in (cores, at_cores):
+                    raise InputError("with --demand, --users and --cores mean the same as their --at forms; give one")
+                asked |= {"users": loads.by_class("--users", users or at_users, int), "discipline": discipline}
+                asked |= {"cores": at_cores if cores is None else cores}
+            plain = goal is None and all(asked[name] is None for name in ("users", "rates", "times"))
+            answer = page.result = queueing.capacity(
+                fit or loads.demands(demands),
+                goal,
+                **asked,
+                random_arrivals=random_arrivals,
+                percentiles=percentile or (() if means_only or (goal and goal.percentile) else (95,)),
+                curve=curve_at or (plain or bool(report) if curve is None else curve),
+                seed=seed,
+            )
+        if as_json:
+            result = {
+                **vars(answer),
+                **vars(answer.prediction),
+                "demands_s": fit.demands_s if fit else loads.demands(demands),
+            }
+            output.print_json({key: value for key, value in result.items() if key not in ("prediction", "fit")})
         else:
-            if reading != demand.Reading() or fitting != demand.Fitting(cores, users=users, discipline=discipline):
-                raise InputError("with --demand there is no log, so leave out the options that say how to read one")
-            if (users and at_users) or None not in (cores, at_cores):
-                raise InputError("with --demand, --users and --cores mean the same as their --at forms; give one")
-            asked |= {"users": loads.by_class("--users", users or at_users, int), "discipline": discipline}
-            asked |= {"cores": at_cores if cores is None else cores}
-        plain = goal is None and all(asked[name] is None for name in ("users", "rates", "times"))
-        answer = queueing.capacity(
-            fit or loads.demands(demands),
-            goal,
-            **asked,
-            random_arrivals=random_arrivals,
-            percentiles=percentile or (() if means_only or (goal and goal.percentile) else (95,)),
-            curve=curve_at or (plain if curve is None else curve),
-            seed=seed,
-        )
-    if as_json:
-        result = {
-            **vars(answer),
-            **vars(answer.prediction),
-            "demands_s": fit.demands_s if fit else loads.demands(demands),
-        }
-        output.print_json({key: value for key, value in result.items() if key != "prediction"})
-    else:
-        capacity_text.show(answer, fit)
+            output.print_tables(answer.describe(sys.maxsize).tables)
 
 
 def _target(text: str | None, name: str | None) -> "Target | None":

@@ -48,7 +48,7 @@ def _entry(value: float, stderr: float, ess: float, low: float, high: float) -> 
 
 def print_tables(tables: Sequence[Table]) -> None:
     """Print tables with a blank line between them. In a table of notes, long ones are wrapped."""
-    for k, table in enumerate(tables):
+    for k, table in enumerate(table for table in tables if table.rows):
         rows = _wrapped(table.rows) if table.notes else table.rows
         print_rows([*[[]] * (k > 0), *[table.header] * bool(table.header), *rows])
 

@@ -11,8 +11,6 @@ from gibbous.text import Description, Table, Verdict, counted, label_texts, more
 if TYPE_CHECKING:
     from gibbous.queueing.fit import Fit
 
-TITLE = "Service demands"
-
 
 def log_row(load: Load) -> list[str]:
     """What was read."""
@@ -53,4 +51,6 @@ def describe_fit(fit: "Fit", most: int) -> Description:
     reason, top = f"each core is busy {busy} of the time", int(percents.value.argmax())
     if len(names) > 1 and percents.ci95[0][top] > np.delete(percents.ci95[1], top).max():
         reason += f", and “{names[top]}” brings the most work, about {percents.value[top]:.3g}% of it"
-    return Description(TITLE, Verdict("sound", f"Answered for {counted(len(names), 'class')}", reason), tables)
+    return Description(
+        "Service demands", Verdict("sound", f"Answered for {counted(len(names), 'class')}", reason), tables
+    )

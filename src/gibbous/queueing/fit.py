@@ -157,7 +157,7 @@ class Fit(Saveable, Described, Framed):
 
     def _frame(self) -> Columns:
         names = ("demands_s", "cpu_share", "throughput", "response_s", "utilization")
-        return stacked({name: getattr(self, name) for name in names}, "class")
+        return stacked({name: getattr(self, name) for name in names}, "class", self.classes)
 
     def describe(self, most: int = NOTEBOOK_ROWS) -> Description:
         return describe_fit(self, most)

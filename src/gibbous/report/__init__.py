@@ -4,6 +4,7 @@ Every plot takes a result and an axis, makes a new figure if the axis is left ou
 estimates raises the refusal that they would, and one that has nothing to draw raises `Empty`.
 """
 
+from gibbous.report.capacity import plot_back_check, plot_capacity, plot_throughput
 from gibbous.report.chains import (
     plot_autocorrelation,
     plot_disputed,
@@ -20,6 +21,8 @@ from gibbous.report.spins import plot_curve, plot_lattice, plot_ledger, plot_mar
 __all__ = [
     "html",
     "plot_autocorrelation",
+    "plot_back_check",
+    "plot_capacity",
     "plot_cpu_shares",
     "plot_curve",
     "plot_demands",
@@ -34,6 +37,7 @@ __all__ = [
     "plot_search",
     "plot_shots",
     "plot_swaps",
+    "plot_throughput",
     "plot_traces",
     "write",
 ]

@@ -35,7 +35,7 @@ def plot_traces(draws: SampleSet, ax: "Axes | None" = None, *, quantity: str = "
     which = f"{len(shown)} of {len(values):,} chains" if len(values) > 1 else "the chain"
     ax = titled(ax, f"{TITLES[quantity]} along {which}", "Sweeps since the first draw", TITLES[quantity])
     sweeps = places * float(chains.thin)
-    ax.plot(sweeps, values[np.ix_(shown, places)].T, linewidth=0.9, alpha=0.85, marker="." * (len(places) < 30))
+    ax.plot(sweeps, values[shown][:, places].T, linewidth=0.9, alpha=0.85, marker="." * (len(places) < 30))
     whole_numbers(ax.xaxis)
     return ax
 

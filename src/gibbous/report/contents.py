@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from gibbous.events import Replications
 from gibbous.ising import Z1, SampleSet, Scan
 from gibbous.ising.describing import CURVE_TITLES
-from gibbous.queueing import Fit
+from gibbous.queueing import Answer, BackCheck, Fit
 from gibbous.queueing.load import Load
-from gibbous.report import chains, requests, shots, spins
+from gibbous.report import capacity, chains, requests, shots, spins
 from gibbous.report.axes import MOST_NAMED
 from gibbous.stats import Search
 
@@ -33,11 +33,12 @@ class Panel(NamedTuple):
     draw: Callable[[Any], Any]
     caption: str
     labels: Sequence[Hashable] = ()
+    alone: bool = False
 
     @property
     def wide(self) -> bool:
-        """Whether long labels need the whole width of the page."""
-        return any(len(str(label)) > _LONGEST_BESIDE for label in self.labels)
+        """Whether it takes the whole width of the page, as long labels need."""
+        return self.alone or any(len(str(label)) > _LONGEST_BESIDE for label in self.labels)
 
 
 def panels(result: object) -> Iterator[Panel]:
@@ -55,6 +56,17 @@ def panels(result: object) -> Iterator[Panel]:
                 yield Panel("Curves", partial(spins.plot_curve, result, quantity=name), _CURVE_NOTES[name])
             yield from _ladders(result)
             yield from _cost(result, "How the run went")
+        case Answer():
+            caption = "Of all requests together. Each band is the 95% interval at each load."
+            yield Panel("Other loads", partial(capacity.plot_capacity, result), caption)
+            caption = "Waiting grows quickly as the cores near saturation."
+            yield Panel("Other loads", partial(capacity.plot_throughput, result), caption)
+            yield from panels(result.back_check)
+            yield from panels(result.fit)
+        case BackCheck():
+            names = [capacity.comparison_label(each) for each in capacity.shown_comparisons(result)]
+            caption = "The model, run at the log's own load, must give the response times that were logged."
+            yield Panel("Does the model fit?", partial(capacity.plot_back_check, result), caption, names, True)
         case Fit():
             rows = [result.classes[k] for k in result.heaviest(MOST_NAMED)]
             caption = "What a request consumes, without its waiting, and the 95% interval."

@@ -7,14 +7,16 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import metadata, resources
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from gibbous.errors import InputError, Refused
 from gibbous.extras import need
 from gibbous.queueing import Log
-from gibbous.queueing.describing import TITLE, log_row
+from gibbous.queueing.describing import log_row
 from gibbous.queueing.load import Load
+from gibbous.queueing.planning.describing import back_check_table
 from gibbous.report.contents import Panel, panels
 from gibbous.text import Described, Description, Table, Verdict, printable
 
@@ -69,14 +71,14 @@ def html(result: Described | Refused, *, source: str = "", description: Descript
         description: The text, in place of the result's own.
     """
     require_libraries()
-    subject: object = result
     if isinstance(result, Refused):
-        subject, description = _refused(result)
-    elif not isinstance(result, Described):
+        subjects, description = _refused(result)
+    elif isinstance(result, Described):
+        subjects, description = [result], description or result.describe(PAGE_ROWS)
+    else:
         raise InputError(f"a {type(result).__name__} has no report; give a sample set, a scan, a fit or replications")
-    description = description or result.describe(PAGE_ROWS)  # type: ignore[union-attr]
     sections: dict[str, list[tuple[Panel, str]]] = {}
-    for panel, svg in _drawn(subject):
+    for panel, svg in _drawn(subjects):
         sections.setdefault(panel.section, []).append((panel, svg))
     template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
     environment = need("jinja2", "report").Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
@@ -85,21 +87,21 @@ def html(result: Described | Refused, *, source: str = "", description: Descript
     return str(environment.from_string(template).render(**vars(description), **facts))
 
 
-def _refused(refusal: Refused) -> tuple[object, Description]:
+def _refused(refusal: Refused) -> tuple[list[object], Description]:
     """What can be drawn of a run that returned nothing, and what is said of it."""
-    seen, verdict = refusal.seen, Verdict.refusing(refusal)
-    if isinstance(seen, Log):
-        load = Load.of(seen)
-        return load, Description(TITLE, verdict, [Table([log_row(load)])])
-    return seen, replace(seen.describe(PAGE_ROWS), verdict=verdict) if seen is not None else Description(
-        "No answer", verdict, []
-    )
+    seen, verdict = Load.of(refusal.seen) if isinstance(refusal.seen, Log) else refusal.seen, Verdict.refusing(refusal)
+    if isinstance(seen, Described):
+        return [seen], replace(seen.describe(PAGE_ROWS), verdict=verdict)
+    tables = [Table([log_row(seen)] if isinstance(seen, Load) else [])]
+    if check := refusal.figures.get("back_check"):
+        tables.append(back_check_table(check, PAGE_ROWS))
+    return [check, seen], Description("No answer", verdict, tables)
 
 
-def _drawn(subject: object) -> Iterator[tuple[Panel, str]]:
+def _drawn(subjects: list[object]) -> Iterator[tuple[Panel, str]]:
     from matplotlib import style
 
-    for panel in panels(subject):
+    for panel in chain.from_iterable(map(panels, subjects)):
         with style.context(["default", STYLE]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "(Glyph|Matplotlib currently does not support) ")
             try:

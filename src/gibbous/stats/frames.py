@@ -55,11 +55,11 @@ def label_column(labels: Sequence[Hashable]) -> list[Any]:
     return list(labels) if kinds == {float} else label_texts(labels)
 
 
-def stacked(estimates: "Mapping[str, Estimate]", key: str | None = None) -> Columns:
-    """Named estimates in long form. The column `key` has the labels that the arrays among them share."""
+def stacked(estimates: "Mapping[str, Estimate]", key: str | None = None, labels: Sequence[Hashable] = ()) -> Columns:
+    """Named estimates in long form. The column `key` has the `labels` that the arrays among them share."""
     sizes = [np.size(estimate.value) for estimate in estimates.values()]
     columns: Columns = {"quantity": [name for name, size in zip(estimates, sizes, strict=True) for _ in range(size)]}
     if key:
-        labels = label_column(next(each.labels for each in estimates.values() if each.labels is not None))
-        columns[key] = [x for each in estimates.values() for x in ([None] if each.labels is None else labels)]
+        column = label_column(labels)
+        columns[key] = [x for each in estimates.values() for x in (column if np.ndim(each.value) else [None])]
     return columns | figure_columns(list(estimates.values()))

@@ -64,7 +64,7 @@ class Scan(Saveable, Described, Framed):
         return describe_scan(self, most)
 
     def _frame(self) -> Columns:
-        return stacked(self.curves, "beta")
+        return stacked(self.curves, "beta", self.betas)
 
     def __repr__(self) -> str:
         return f"Scan({len(self.betas)} values of β from {min(self.betas):g} to {max(self.betas):g})"

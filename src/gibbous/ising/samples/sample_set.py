@@ -253,7 +253,7 @@ class SampleSet(Saveable, Described, Framed):
         return exporting.to_arviz(self, variables, as_warmup)
 
     def _frame(self) -> Columns:
-        return stacked(self.estimates(), "variable")
+        return stacked(self.estimates(), "variable", self.model.variables)
 
     def describe(self, most: int = NOTEBOOK_ROWS, *, certify: bool = True) -> Description:
         if isinstance(self.provenance, Search):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gibbous.errors import InputError
+from gibbous.errors import InputError, showing
 from gibbous.queueing import simulator
 from gibbous.queueing.fit import Fit
 from gibbous.queueing.log import Floats, Log
@@ -156,7 +156,8 @@ def capacity(
     if isinstance(source, Fit):
         if cv is not None:
             raise InputError("cv is for demands that are typed in; a fit has the log's own distribution")
-        question = Question.of(source, changes, percentiles, random_arrivals, seed)
+        with showing(source.load):
+            question = Question.of(source, changes, percentiles, random_arrivals, seed)
     else:
         if not loaded and times is not None:
             raise InputError("times multiplies a load; give users or rates too")
@@ -172,6 +173,7 @@ def capacity(
         target,
         question.most_load(target) if target else None,
         question.fewest_cores(target) if target and loaded else None,
+        source if isinstance(source, Fit) else None,
     )
 
 

@@ -2,11 +2,18 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from gibbous.errors import InputError
 from gibbous.queueing.log import Floats
+from gibbous.queueing.planning.describing import describe_answer
 from gibbous.runs import arguments
 from gibbous.stats import Estimate
+from gibbous.stats.frames import Columns, Framed, stacked
+from gibbous.text import NOTEBOOK_ROWS, Described, Description
+
+if TYPE_CHECKING:
+    from gibbous.queueing.fit import Fit
 
 
 def checked_percentile(percentile: float) -> float:
@@ -65,6 +72,12 @@ class BackCheck:
     def passed(self) -> bool:
         return all(each.agrees for each in self.comparisons)
 
+    @property
+    def listed(self) -> list[Comparison]:
+        """The comparisons, without those of a sole class, which repeat the totals."""
+        alone = len({each.name for each in self.comparisons}) == 2
+        return [each for each in self.comparisons if each.name is None or not alone]
+
 
 @dataclass(frozen=True)
 class Extrapolation:
@@ -91,7 +104,7 @@ class Extrapolation:
 
 
 @dataclass(frozen=True, eq=False)
-class Prediction:
+class Prediction(Framed):
     """The steady state at one load. Estimates by class are indexed by its name, and are NaN for one with no requests.
 
     Attributes:
@@ -133,6 +146,12 @@ class Prediction:
     notes: tuple[str, ...]
     seed: int
 
+    def _frame(self) -> Columns:
+        figures = {name: each for name, each in vars(self).items() if isinstance(each, Estimate)}
+        for prefix, percentiles in (("", self.percentiles_s), ("overall_", self.overall_percentiles_s)):
+            figures |= {f"{prefix}p{percentile:g}_s": each for percentile, each in percentiles.items()}
+        return stacked(figures, "class", self.throughput.labels or ())
+
 
 @dataclass(frozen=True, eq=False)
 class Solution:
@@ -152,7 +171,7 @@ class Solution:
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class Curve(Framed):
     """Figures of all classes together over some loads. Each estimate has one entry a load, and `ci95` is its band.
 
     Attributes:
@@ -173,6 +192,11 @@ class Curve:
     knee: Estimate
     saturation_rate: Estimate
     observed_load: float | None
+
+    def _frame(self) -> Columns:
+        figures = {name: getattr(self, name) for name in ("throughput", "utilization", "mean_response_s")}
+        figures |= {f"p{percentile:g}_s": each for percentile, each in self.percentiles_s.items()}
+        return stacked(figures, self.axis, self.loads.tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,15 +235,19 @@ class FewestCores:
 
 
 @dataclass(frozen=True, eq=False)
-class Answer:
-    """All that `capacity` found. What was not asked is None."""
+class Answer(Described):
+    """All that `capacity` found. What was not asked is None, and so is `fit` where demands were typed in."""
 
     prediction: Prediction
     curve: Curve | None
     target: Target | None
     most_load: MostLoad | None
     fewest_cores: FewestCores | None
+    fit: "Fit | None"
 
     @property
     def back_check(self) -> BackCheck | None:
         return self.prediction.back_check
+
+    def describe(self, most: int = NOTEBOOK_ROWS) -> Description:
+        return describe_answer(self, most)

@@ -1,34 +1,60 @@
-"""The answer of `gibbous capacity`, as text."""
+"""What is said of the answer to a capacity question."""
 
 import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from gibbous.cli import output
+from gibbous.queueing.station import Model
+from gibbous.text import Description, Table, Verdict, more_rows, titled_rows
 
 if TYPE_CHECKING:
     from gibbous.queueing import Answer, BackCheck, Curve, FewestCores, Fit, MostLoad, Prediction
     from gibbous.stats import Estimate
 
 
-def show(answer: "Answer", fit: "Fit | None") -> None:
-    """Print the decision first, and then what it rests on."""
-    found = answer.prediction
-    output.print_rows([*_summary(answer, fit), []])
+def describe_answer(answer: "Answer", most: int) -> Description:
+    """The decision first, and then what it rests on."""
+    found, fit = answer.prediction, answer.fit
+    tables = [Table(list(_summary(answer, fit)))]
     if found.stable:
-        output.print_rows([*_by_class(found), []])
+        tables.append(_table("At the load in question", _by_class(found), most))
     if answer.curve:
-        output.print_rows([*_curve(answer.curve), []])
+        tables.append(_table("The curve", _curve(answer.curve), most))
     if answer.back_check:
-        output.print_rows([*_back_check(answer.back_check), []])
+        tables.append(back_check_table(answer.back_check, most))
     run = f"{found.requests:,} requests, the first {found.warm_up:,} left out (seed {found.seed})"
-    output.print_lists(
-        {
-            "Assumed": found.notes,
-            "Simulated": [run] * bool(found.requests),
-            "Brackets": ["hold 95% intervals"] * bool(fit or found.requests),
-        }
-    )
+    notes = titled_rows("Assumed", found.notes) + titled_rows("Simulated", [run] * bool(found.requests))
+    notes += titled_rows("Brackets", ["hold 95% intervals"] * bool(fit or found.requests))
+    return Description("Capacity", _verdict(answer), [*tables, Table(notes, title="Notes", notes=True)])
+
+
+def back_check_table(check: "BackCheck", most: int) -> Table:
+    return _table("The back-check", _back_check(check), most)
+
+
+def _table(title: str, lines: Iterator[list[str]], most: int) -> Table:
+    """The last row is kept in any case, since it may be the total."""
+    header, *rows = lines
+    return Table(rows[:-1][:most] + more_rows(len(rows) - 1 - most) + rows[-1:], header, title)
+
+
+def _verdict(answer: "Answer") -> Verdict:
+    found, most = answer.prediction, answer.most_load
+    load, cores = _load(found.axis, _number(found.load)), _cores(found.cores)
+    outcome = f"the mean response time is {_cell(found.mean_response_s, 1e3, ' ms')}"
+    reason = f"with {load} on {cores}, {outcome if found.stable else 'the queue grows without end'}"
+    doubt = not found.stable
+    if most is None:
+        headline = "Answered" if found.stable else "Unstable"
+    elif most.safe:
+        headline = f"Plan on {_load(most.axis, _number(most.safe))} on {cores}, for {answer.target}"
+    else:
+        headline, doubt = f"No load is sure to keep {answer.target}", True
+    if not found.stable and math.isfinite(found.mean_response_s.ci95[0]):
+        headline, reason = headline.replace("Unstable", "Probably unstable"), f"{reason}, probably"
+    if any(each and each.outside for each in (found.extrapolation, most and most.extrapolation)):
+        reason += ". The answer reaches past what the log saw, and holds only if nothing but these cores runs out"
+    return Verdict("caution" if doubt else "sound", headline, reason)
 
 
 def _number(value: float) -> str:
@@ -54,8 +80,6 @@ def _cores(count: int) -> str:
 
 
 def _summary(answer: "Answer", fit: "Fit | None") -> Iterator[list[str]]:
-    from gibbous.queueing.station import Model
-
     found, think = answer.prediction, answer.prediction.think_s
     if fit:
         requests = f"{sum(fit.requests.values()):,} requests"
@@ -130,9 +154,7 @@ def _curve(curve: "Curve") -> Iterator[list[str]]:
 
 def _back_check(check: "BackCheck") -> Iterator[list[str]]:
     yield ["Back-check", "", "Log (ms)", f"Model (ms), at {_load(check.axis, _number(check.load))}"]
-    alone = len({each.name for each in check.comparisons}) == 2
-    for each in check.comparisons:
-        if each.name is None or not alone:
-            name = "" if each.percentile else "All" if each.name is None else str(each.name)
-            figure = f"p{each.percentile:g}" if each.percentile else "mean"
-            yield [name, figure, _cell(each.observed_s, 1e3), _cell(each.modelled_s, 1e3)]
+    for each in check.listed:
+        name = "" if each.percentile else "All" if each.name is None else str(each.name)
+        figure = f"p{each.percentile:g}" if each.percentile else "mean"
+        yield [name, figure, _cell(each.observed_s, 1e3), _cell(each.modelled_s, 1e3)]
