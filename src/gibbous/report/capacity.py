@@ -6,6 +6,7 @@ import numpy as np
 
 from gibbous.errors import Empty
 from gibbous.queueing import Answer, BackCheck, Comparison, Curve
+from gibbous.queueing.planning.results import figure_name
 from gibbous.report.axes import GUIDE, MOST_NAMED, logarithmic, named_rows, titled
 from gibbous.stats import Estimate
 
@@ -23,7 +24,7 @@ def plot_capacity(answer: Answer, ax: "Axes | None" = None) -> "Axes":
     values = 1e3 * np.ravel([each.value for each in figures.values()])
     if (target := answer.target) and target.name is None:
         values = np.append(values, 1e3 * target.response_s)
-        _level(ax, 1e3 * target.response_s, "target", _TARGET)
+        _level(ax, 1e3 * target.response_s, f"target for {figure_name(target.percentile, None)}", _TARGET)
     if not len(values := values[np.isfinite(values)]):
         raise Empty("the server is unstable at every load of the curve")
     top = 1.15 * values.max()
@@ -92,7 +93,7 @@ def _band(ax: "Axes", curve: Curve, figure: Estimate, scale: float, top: float, 
 
 def _level(ax: "Axes", height: float, name: str, color: str) -> None:
     ax.axhline(height, color=color, linewidth=1)
-    ax.annotate(name, (1, height), (-2, 3), ("axes fraction", "data"), "offset points", ha="right", color=color)
+    ax.annotate(name, (0, height), (4, 3), ("axes fraction", "data"), "offset points", color=color)
 
 
 def _marked(ax: "Axes", answer: Answer, curve: Curve) -> "Axes":

@@ -18,7 +18,7 @@ def plot_shots(result: Replications, ax: "Axes | None" = None, *, measure: str) 
         values = values - result.baseline.per_shot(measure)
     change = "Change from the baseline" if result.baseline is not None else "Value"
     ax = titled(ax, short(measure), f"{change} in a shot", "Shots")
-    ax.hist(values[np.isfinite(values)], min(40, 1 + int(len(values) ** 0.5)), color="C0", rwidth=0.9)
+    ax.hist(values[np.isfinite(values)], min(40, 1 + int(len(values) ** 0.5)), color="C0", alpha=0.55, rwidth=0.9)
     if np.isfinite(mean.stderr):
         ax.axvspan(*mean.ci95, color="C1", alpha=0.3, linewidth=0)
         ax.axvline(mean.value, color="C1", label=f"mean {mean.row('')[1]}")

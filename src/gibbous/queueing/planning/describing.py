@@ -47,7 +47,7 @@ def _verdict(answer: "Answer") -> Verdict:
     if most is None:
         headline = "Answered" if found.stable else "Unstable"
     elif most.safe:
-        headline = f"Plan on {_load(most.axis, _number(most.safe))} on {cores}, for {answer.target}"
+        headline = f"Plan on {_load(most.axis, _number(most.safe))} on {cores}, to keep {answer.target}"
     else:
         headline, doubt = f"No load is sure to keep {answer.target}", True
     if not found.stable and math.isfinite(found.mean_response_s.ci95[0]):
