@@ -132,6 +132,8 @@ def test_a_demand_posterior_is_as_wide_as_its_interval(posterior):
 
 def test_frames_hold_the_estimates_and_are_the_same_in_both_libraries(chains, posterior):
     scan, shots = ising.scan(ising.ring(6), [0.5, 0.2], precision=0.05, seed=1), events.replicate(queue, 40, seed=1)
+    answer = queueing.capacity({"a": 0.1}, users=5, think_s=1.0, percentiles=(), curve=[3, 9])
+    study = ising.study({"a": ising.ring(4), "b": ising.ring(5)}, 0.3, seed=1)
     for result, wanted, estimate in (
         (chains.marginals(), {"label": 5}, chains.marginals()[5]),
         (chains.mean_energy(), {}, chains.mean_energy()),
@@ -139,6 +141,9 @@ def test_frames_hold_the_estimates_and_are_the_same_in_both_libraries(chains, po
         (chains, {"quantity": "energy", "variable": None}, chains.mean_energy()),
         (scan, {"quantity": "log_z", "beta": 0.2}, scan.log_z[0.2]),
         (posterior, {"quantity": "demands_s", "class": 1}, posterior.demands_s[1]),
+        (answer.curve, {"quantity": "mean_response_s", "users": 9.0}, answer.curve.mean_response_s.at(1)),
+        (answer.prediction, {"quantity": "response_s", "class": "a"}, answer.prediction.response_s["a"]),
+        (study, {"quantity": "energy", "model": "b"}, study.rows[1].estimates["energy"]),
         (shots, {"quantity": "wait"}, shots["wait"]),
     ):
         frame, other = result.to_polars(), result.to_pandas()

@@ -15,7 +15,7 @@ from queue_truth import simulate
 from saved_samples import queue
 from typer.testing import CliRunner
 
-from gibbous import Empty, InputError, NotConverged, NotDistributional, events, ising, queueing, report
+from gibbous import Empty, InputError, ModelMismatch, NotConverged, NotDistributional, events, ising, queueing, report
 from gibbous.cli import app
 from gibbous.ising.geometry import lattice_sites
 from gibbous.ising.model import Objective
@@ -87,7 +87,11 @@ def test_labels_are_shown_as_typed_in_a_page_a_plot_and_a_terminal(tmp_path):
     model = replace(ising.Model.from_ising(dict.fromkeys(LABELS, 0.3), {}), objective=Objective("$x^$<b>"))
     ising.write(model, source := tmp_path / "a&b $1$.json")
     log = write_log(tmp_path / "log.csv", LABELS)
-    for command in (("sample", source, "--beta", 1), ("demand", log, "--cores", 1)):
+    for command in (
+        ("sample", source, "--beta", 1),
+        ("demand", log, "--cores", 1),
+        ("capacity", log, "--cores", 1, "--means-only"),
+    ):
         result = run(*command, "--report", tmp_path / "a.html")
         page = Page(tmp_path / "a.html")
         assert set(LABELS) <= set(page.drawn)
@@ -165,6 +169,9 @@ def test_every_saved_result_has_a_page(stuck, tmp_path):
         (ising.scan(small, [1.0, 0.0, 1.0], precision=0.05, seed=1), "Answered", ["Specific heat", "Swaps"]),
         (queueing.estimate(log, 1, "gibbs", seed=1), "Answered", ["Demands", "Shares of the CPU", "Load over time"]),
         (events.replicate(queue, 40, seed=1, versus={"gap": 12}), "Answered", ["wait"]),
+        (ising.study([ising.ring(4, field=k / 30) for k in range(30)], 0.3, seed=1), "Answered", ["specific_heat"]),
+        (ising.study([small], 9.0, max_sweeps=3), "No averages", []),
+        (events.replicate(replace(queue, measure=lambda *_: {"same": 1e18}), 30), "Answered", ["same"]),
         (events.replicate(queue, 5, seed=1), "Refused", []),
     ):
         result.save(saved := tmp_path / "result.gibbous")
@@ -175,6 +182,28 @@ def test_every_saved_result_has_a_page(stuck, tmp_path):
     assert run("report", saved, "--out", tmp_path / "other.htm").exit_code == 0
     assert Page(tmp_path / "other.htm").written == page.written
     assert [run("report", path).exit_code for path in (GLASS, tmp_path, tmp_path / "none")] == [2, 2, 2]
+
+
+def test_a_capacity_page_draws_the_curve_and_the_back_check(tmp_path):
+    path, shop = tmp_path / "a.html", EXAMPLES / "shop.csv"
+    result = run("capacity", shop, "--target", "mean=50ms", "--means-only", "--json", "--report", path)
+    page, safe = Page(path), json.loads(result.stdout)["most_load"]["load"]["ci95"][0]
+    assert page.written[2].startswith(f"Plan on {safe:.0f} users")
+    assert page.plots("Response time against load", "Back-check: passed", "Demands", "Shares of", "Load over time")
+
+    answer = queueing.capacity({"a": 0.01}, rates=50.0, percentiles=(), curve=[90, 20, 50])
+    rates, milliseconds = report.plot_capacity(answer, axis()).lines[0].get_data()
+    np.testing.assert_allclose([rates, milliseconds], [[20, 50, 90], [12.5, 20, 100]])
+
+
+def test_a_failed_back_check_is_drawn_and_no_curve():
+    fit = queueing.estimate(simulate([0.01, 0.03], 1.2, kind="shared", users=12, n=20_000).log(), 1)
+    with pytest.raises(ModelMismatch, match="does not reproduce") as refusal:
+        queueing.capacity(fit, percentiles=())
+    page = Page(report.html(refusal.value))
+    assert page.written[1] == "Refused"
+    assert page.plots("Back-check: failed", "differs", "Load over time")
+    assert not page.plots("against load")
 
 
 def test_event_runs_have_pages(tmp_path):

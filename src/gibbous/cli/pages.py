@@ -1,7 +1,6 @@
 """`--report`: the page that a command writes beside its usual output."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -44,27 +43,21 @@ def reporting(path: Path | None, *sources: Path) -> Iterator[Page]:
 
 
 def _check(path: Path) -> None:
-    """Raise now what would stop the page from being written later. The suffix keeps a slip from replacing an input."""
-    from gibbous.report.page import require_libraries
+    from gibbous.report.page import check
 
-    if path.suffix.lower() not in (".html", ".htm"):
+    if path.suffix.lower() not in (".html", ".htm"):  # This keeps a slip from replacing an input.
         raise InputError(f"the report is to be {str(path)!r}; its name must end in .html")
-    require_libraries()
-    try:
-        with path.open("a") if path.exists() else tempfile.TemporaryFile(dir=path.resolve().parent):
-            pass
-    except OSError as error:
-        raise InputError(f"the report cannot be written to {path}: {error.strerror or error}") from None
+    check(path)
 
 
 def _written(page: Page, path: Path, sources: tuple[Path, ...]) -> bool:
-    from gibbous.report.page import html, save
+    from gibbous import report
 
     names = ", ".join(os.path.basename(os.path.abspath(source)) for source in sources[:_NAMED_SOURCES])
     names += ", …" * (len(sources) > _NAMED_SOURCES)
     try:
-        save(html(page.result, source=names, description=page.description), path)
-    except InputError as error:
+        report.write(page.result, path, source=names, description=page.description)
+    except (InputError, OSError) as error:
         # The answer is already on stdout, which must not get a second JSON object.
         typer.echo(f"error: {printable(str(error))}", err=True)
         return False

@@ -1,4 +1,4 @@
-"""What is said of models, sample sets, scans and certificates."""
+"""What is said of models, sample sets, scans, studies and certificates."""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ from gibbous.stats import Chains, Enumerated, Estimate, Search
 from gibbous.text import Description, Table, Verdict, counted, label_texts, more_rows, titled_rows
 
 if TYPE_CHECKING:
-    from gibbous.ising import Certificate, SampleSet, Scan
+    from gibbous.ising import Certificate, SampleSet, Scan, Study
 
 Rows = list[list[str]]
 
@@ -174,6 +174,23 @@ def describe_scan(scan: "Scan", most: int) -> Description:
     reason = f"the ladders agree at every β, after {counted(scan.round_trips, 'round trip')} between hot and cold"
     title = f"Scan of β from {min(scan.betas):g} to {max(scan.betas):g}"
     return Description(title, Verdict("sound", "Answered", reason), [facts, curves])
+
+
+def describe_study(study: "Study", most: int) -> Description:
+    """The averages, unless they are refused, and each model's own estimates."""
+    facts = [["Run", f"{counted(len(study), 'model')}, {len(study.refused):,} refused, seed {study.seed}"]]
+    facts += ledger_rows(study.ledger)
+    try:
+        facts += [[], *(average.row(name) for name, average in study.averages().items())]
+        verdict = Verdict("sound", "Answered", "every model was answered, and the averages allow for their scatter")
+    except Refused as refusal:
+        verdict = Verdict("caution", "No averages", str(refusal))
+    rows = [
+        [str(row.name), *(row.estimates[q].row("")[1] if q in row.estimates else "refused" for q in study.quantities)]
+        for row in study.rows[:most]
+    ]
+    models = Table(rows + more_rows(len(study) - most), ["Model", *study.quantities], "Each model")
+    return Description(f"Study at β = {study.beta:g}", verdict, [Table(facts), models])
 
 
 def _clamp_rows(draws: "SampleSet") -> Rows:

@@ -11,6 +11,7 @@ import numpy as np
 from gibbous.errors import InputError, Refusal, Refused
 from gibbous.events.identity import Identity
 from gibbous.ising import checks
+from gibbous.ising.describing import describe_study
 from gibbous.ising.ledger import Ledger
 from gibbous.ising.model import Model
 from gibbous.ising.samplers.sample import check_method, sample
@@ -24,6 +25,8 @@ from gibbous.runs.numbered import Stop
 from gibbous.runs.workers import MAX_THREADS, available_cores
 from gibbous.stats import Estimate
 from gibbous.stats import shots as stats
+from gibbous.stats.frames import Columns, Framed, figure_columns, label_column
+from gibbous.text import NOTEBOOK_ROWS, Described, Description
 
 MAX_MODELS = 1_000_000
 _QUESTIONS: dict[str, Callable[[SampleSet], Estimate]] = {
@@ -51,7 +54,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study(Saveable):
+class Study(Saveable, Described, Framed):
     """A row for each model, in the order given. The `quantities` mean what the methods of `SampleSet` do."""
 
     beta: float
@@ -89,6 +92,15 @@ class Study(Saveable):
     def averages(self) -> dict[str, Estimate]:
         """Every average, or the refusal of one."""
         return {quantity: self.average(quantity) for quantity in self.quantities}
+
+    def describe(self, most: int = NOTEBOOK_ROWS) -> Description:
+        return describe_study(self, most)
+
+    def _frame(self) -> Columns:
+        """A refused estimate keeps its row, as NaN, so that no mean of the frame passes over it unseen."""
+        names, refused = label_column([row.name for row in self.rows]), Estimate(math.nan, math.nan, math.nan)
+        columns = {"quantity": [q for q in self.quantities for _ in names], "model": names * len(self.quantities)}
+        return columns | figure_columns([row.estimates.get(q, refused) for q in self.quantities for row in self.rows])
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -15,7 +15,7 @@ from gibbous.report.chains import (
 )
 from gibbous.report.page import html, write
 from gibbous.report.requests import plot_cpu_shares, plot_demands, plot_durations, plot_load
-from gibbous.report.shots import plot_shots
+from gibbous.report.shots import plot_models, plot_shots
 from gibbous.report.spins import plot_curve, plot_lattice, plot_ledger, plot_marginals, plot_search
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "plot_ledger",
     "plot_load",
     "plot_marginals",
+    "plot_models",
     "plot_populations",
     "plot_round_trips",
     "plot_search",

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from gibbous.events import Replications
-from gibbous.ising import Z1, SampleSet, Scan
+from gibbous.ising import Z1, SampleSet, Scan, Study
 from gibbous.ising.describing import CURVE_TITLES
 from gibbous.queueing import Answer, BackCheck, Fit
 from gibbous.queueing.load import Load
@@ -15,6 +15,7 @@ from gibbous.report.axes import MOST_NAMED
 from gibbous.stats import Search
 
 _MOST_MEASURES, _LONGEST_BESIDE = 12, 22
+_MEAN_NOTE = "The band is the 95% interval of the mean."
 _CURVE_NOTES = {
     "energy": "The whole model's mean energy. Each band is the 95% interval at each β, and may be too narrow to see.",
     "abs_magnetization": "The mean of |m|, where m is the mean spin of a state.",
@@ -80,8 +81,10 @@ def panels(result: object) -> Iterator[Panel]:
             yield Panel("The log", partial(requests.plot_durations, result), caption)
         case Replications() if not result.failures:
             for name in islice(result, _MOST_MEASURES):
-                caption = "The band is the 95% interval of the mean."
-                yield Panel("Shots", partial(shots.plot_shots, result, measure=name), caption)
+                yield Panel("Shots", partial(shots.plot_shots, result, measure=name), _MEAN_NOTE)
+        case Study():
+            for name in result.quantities[:_MOST_MEASURES]:
+                yield Panel("Models", partial(shots.plot_models, result, quantity=name), _MEAN_NOTE)
 
 
 def _sampling(draws: SampleSet) -> Iterator[Panel]:

@@ -1,14 +1,13 @@
 """One HTML file that needs nothing else: no script, no font and no picture from anywhere."""
 
 import io
-import os
 import re
+import tempfile
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import metadata, resources
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 from gibbous.errors import InputError, Refused
@@ -18,6 +17,7 @@ from gibbous.queueing.describing import log_row
 from gibbous.queueing.load import Load
 from gibbous.queueing.planning.describing import back_check_table
 from gibbous.report.contents import Panel, panels
+from gibbous.runs.archive import File, as_path, replacing
 from gibbous.text import Described, Description, Table, Verdict, printable
 
 PAGE_ROWS = 512
@@ -44,22 +44,29 @@ STYLE: dict[str, Any] = {
 _WIDTH, _HEIGHT, _ROW_HEIGHT = 5.6, 3.0, 0.2
 
 
-def require_libraries() -> None:
-    """Raise the line that says how to install what a page needs, if any of it is missing."""
+def check(path: File) -> None:
+    """Raise now what would stop a page from being written later."""
+    _require_libraries()
+    place = as_path(path)
+    try:
+        if place.exists() and not place.is_file():
+            raise InputError(f"the report cannot be written to {path}, which is not a plain file")
+        tempfile.TemporaryFile(dir=place.parent).close()
+    except OSError as error:
+        raise InputError(f"the report cannot be written to {path}: {error.strerror or error}") from None
+
+
+def _require_libraries() -> None:
     for module in ("matplotlib", "jinja2"):
         need(module, "report")
 
 
-def write(result: Described | Refused, path: str | os.PathLike[str], *, source: str = "") -> None:
-    """Write the page that `html` makes."""
-    save(html(result, source=source), path)
-
-
-def save(page: str, path: str | os.PathLike[str]) -> None:
-    try:
-        Path(path).write_text(page, "utf-8")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror or error}") from None
+def write(result: Described | Refused, path: File, *, source: str = "", description: Description | None = None) -> None:
+    """Write the page that `html` makes. An earlier file is replaced only once the new one is complete."""
+    check(path)
+    page = html(result, source=source, description=description)
+    with replacing(as_path(path)) as file:
+        file.write(page.encode())
 
 
 def html(result: Described | Refused, *, source: str = "", description: Description | None = None) -> str:
@@ -70,7 +77,7 @@ def html(result: Described | Refused, *, source: str = "", description: Descript
         source: What the result is of, such as a file's name, for the heading.
         description: The text, in place of the result's own.
     """
-    require_libraries()
+    _require_libraries()
     if isinstance(result, Refused):
         subjects, description = _refused(result)
     elif isinstance(result, Described):

@@ -1,11 +1,14 @@
-"""What the shots of an event model measured."""
+"""How independent runs scatter: the shots of an event model, and the models of a study."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gibbous.events import Replications
+from gibbous.ising import Study
+from gibbous.ising.target import Floats
 from gibbous.report.axes import short, titled, whole_numbers
+from gibbous.stats import Estimate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,8 +20,21 @@ def plot_shots(result: Replications, ax: "Axes | None" = None, *, measure: str) 
     if result.baseline is not None:
         values = values - result.baseline.per_shot(measure)
     change = "Change from the baseline" if result.baseline is not None else "Value"
-    ax = titled(ax, short(measure), f"{change} in a shot", "Shots")
-    ax.hist(values[np.isfinite(values)], min(40, 1 + int(len(values) ** 0.5)), color="C0", alpha=0.55, rwidth=0.9)
+    return _scatter(titled(ax, short(measure), f"{change} in a shot", "Shots"), values, mean)
+
+
+def plot_models(study: Study, ax: "Axes | None" = None, *, quantity: str = "energy") -> "Axes":
+    """One quantity's scatter over the models of a study, and its average with the 95% interval."""
+    mean, values = study.average(quantity), np.array([row.estimates[quantity].value for row in study.rows])
+    return _scatter(titled(ax, short(quantity), "Estimate for a model", "Models"), values, mean)
+
+
+def _scatter(ax: "Axes", values: Floats, mean: Estimate) -> "Axes":
+    values = values[np.isfinite(values)]
+    # Values that are all but equal still need bins of some width.
+    margin = 1e-6 * (np.abs(values).max() or 1.0)
+    bins, ends = min(40, 1 + int(len(values) ** 0.5)), (values.min() - margin, values.max() + margin)
+    ax.hist(values, bins, range=ends, color="C0", alpha=0.55, rwidth=0.9)
     if np.isfinite(mean.stderr):
         ax.axvspan(*mean.ci95, color="C1", alpha=0.3, linewidth=0)
         ax.axvline(mean.value, color="C1", label=f"mean {mean.row('')[1]}")

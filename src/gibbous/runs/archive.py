@@ -122,7 +122,7 @@ def write(path: File, kind: str, sections: Mapping[str, Packed], draft: str | No
     _check_size(path, size, len(head))
     start = _PREFIX.pack(MAGIC, VERSION, size, len(head)) + head
     checksum = hashlib.sha256(start)
-    with _replacing(as_path(path), draft or secrets.token_hex(4)) as file:
+    with replacing(as_path(path), draft) as file:
         file.write(start)
         for array in arrays:
             dtype, _, order = _shape_of(array)
@@ -138,8 +138,9 @@ def _shape_of(array: NDArray[Any]) -> _Shape:
 
 
 @contextmanager
-def _replacing(path: Path, draft: str) -> Iterator[BinaryIO]:
-    temporary = path.with_name(f"{path.name}.{draft}.part")
+def replacing(path: Path, draft: str | None = None) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is complete."""
+    temporary = path.with_name(f"{path.name}.{draft or secrets.token_hex(4)}.part")
     try:
         with temporary.open("wb") as file:
             yield file
