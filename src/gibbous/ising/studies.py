@@ -97,7 +97,7 @@ class Study(Saveable, Described, Framed):
         return describe_study(self, most)
 
     def _frame(self) -> Columns:
-        """A refused estimate keeps its row, as NaN, so that no mean of the frame passes over it unseen."""
+        """A refused estimate keeps its row, as NaN."""
         names, refused = label_column([row.name for row in self.rows]), Estimate(math.nan, math.nan, math.nan)
         columns = {"quantity": [q for q in self.quantities for _ in names], "model": names * len(self.quantities)}
         return columns | figure_columns([row.estimates.get(q, refused) for q in self.quantities for row in self.rows])

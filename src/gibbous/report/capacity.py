@@ -93,7 +93,8 @@ def _band(ax: "Axes", curve: Curve, figure: Estimate, scale: float, top: float, 
 
 def _level(ax: "Axes", height: float, name: str, color: str) -> None:
     ax.axhline(height, color=color, linewidth=1)
-    ax.annotate(name, (0, height), (4, 3), ("axes fraction", "data"), "offset points", color=color)
+    backing = {"facecolor": ax.get_facecolor(), "edgecolor": "none", "pad": 0.5, "alpha": 0.85}
+    ax.annotate(name, (0, height), (4, 3), ("axes fraction", "data"), "offset points", color=color, bbox=backing)
 
 
 def _marked(ax: "Axes", answer: Answer, curve: Curve) -> "Axes":
