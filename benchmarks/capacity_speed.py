@@ -1,0 +1,143 @@
+"""The simulator beside Cimba and SimPy on 20 users who share one core, and the time that capacity questions take.
+
+Ours returns a log of every request. The peers only add up the response times, and keep the server's clock of attained
+service, so that an arrival or a departure costs them one timer.
+"""
+
+import heapq
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import cimba as cb
+import simpy
+from cimba import random as cb_random
+from timing import best_rates, print_table, timed
+
+from gibbous import queueing
+
+USERS, DEMAND_S, THINK_S = 20, 0.02, 0.45
+EXACT = queueing.predict({"a": DEMAND_S}, USERS, THINK_S)
+EXAMPLE = str(Path(__file__).parent.parent / "examples" / "shop.csv")
+
+
+def checked(count, mean_s):
+    """Every contender must have simulated the same thing."""
+    assert count < 100_000 or abs(mean_s / EXACT.mean_response_s - 1) < 0.1, mean_s
+    return count
+
+
+def ours(thousands):
+    log = queueing.simulate({"a": DEMAND_S}, USERS, THINK_S, requests=1000 * thousands, seed=1)
+    return checked(len(log), log.response_s[::7].mean())
+
+
+class Shared(cb.Model):
+    """Scheduled events and a sorted array, with no process for each user. A timer that is out of date is ignored."""
+
+    finish: cb.Array[float] = cb.Array(USERS)
+    present: int = 0
+    served: float = 0.0
+    last: float = 0.0
+    end: cb.Param[float] = 1.0
+    due: float = 0.0
+    area: cb.Output[float]
+    done: cb.Output[float]
+
+    @cb.process
+    def begin(self):
+        self.area, self.done = 0.0, 0.0
+        for _ in range(USERS):
+            cb.schedule(self.arrive, cb_random.exponential(THINK_S))
+
+    @cb.event
+    def arrive(self):
+        now, place = cb.now(), self.present
+        if place:
+            self.served += (now - self.last) / place
+            self.area += (now - self.last) * place
+        key = self.served + cb_random.exponential(DEMAND_S)
+        while place and self.finish[place - 1] < key:
+            self.finish[place] = self.finish[place - 1]
+            place -= 1
+        self.finish[place], self.last = key, now
+        self.present += 1
+        self.wait()
+
+    @cb.function
+    def wait(self) -> None:
+        delay = max(self.finish[self.present - 1] - self.served, 0.0) * self.present
+        self.due = cb.now() + delay
+        cb.schedule(self.leave, delay)
+
+    @cb.event
+    def leave(self):
+        now = cb.now()
+        if now != self.due or not self.present:
+            return
+        self.area += (now - self.last) * self.present
+        self.present -= 1
+        self.served, self.last = self.finish[self.present], now
+        self.done += 1.0
+        if now < self.end:
+            cb.schedule(self.arrive, cb_random.exponential(THINK_S))
+        if self.present:
+            self.wait()
+
+
+def cimba(thousands):
+    model = Shared()
+    model.end = 1000 * thousands / EXACT.total_throughput
+    results = cb.Experiment(model, window=cb.Window(duration=model.end), seed=1).run(workers=1, on_failure="raise")
+    done, area = (float(each.values.ravel()[0]) for each in (results[model].done, results[model].area))
+    return checked(done, area / done)
+
+
+def with_simpy(thousands):
+    """Callbacks, with no processes. A timer that is out of date is ignored."""
+    env, draw, inside = simpy.Environment(), random.Random(1).expovariate, []
+    served = last = total = 0.0
+    timer, done = None, 0
+
+    def step(event):
+        nonlocal served, last, total, timer, done
+        if event.value and event is not timer:
+            return
+        served, last = served + (env.now - last) / (len(inside) or 1), env.now
+        if event.value:
+            total, done = total + last - heapq.heappop(inside)[1], done + 1
+            env.timeout(draw(1 / THINK_S)).callbacks.append(step)
+        else:
+            heapq.heappush(inside, (served + draw(1 / DEMAND_S), last))
+        if inside:
+            timer = env.timeout(max(inside[0][0] - served, 0.0) * len(inside), True)
+            timer.callbacks.append(step)
+
+    for _ in range(USERS):
+        env.timeout(draw(1 / THINK_S)).callbacks.append(step)
+    env.run(1000 * thousands / EXACT.total_throughput)
+    return checked(done, total / done)
+
+
+def commands():
+    typed = "--demand a=8ms,b=20ms,c=50ms --mix a=6,b=3,c=1"
+    for words in (
+        f"{EXAMPLE} --percentile 50 --percentile 95 --percentile 99",
+        f"{EXAMPLE} --at-rate 50 --curve",
+        f"{EXAMPLE} --times 3 --target p95=300ms",
+        f"{EXAMPLE} --times 3 --target mean=100ms --means-only",
+        f"{typed} --discipline fcfs --cv 2 --cores 4",
+        f"{typed} --think 1s --cores 64",
+    ):
+        command = [sys.executable, "-m", "gibbous", "capacity", *words.split(), "--seed", "1"]
+        seconds = timed(subprocess.run, command, check=True, capture_output=True)[1]
+        yield [f"`{words.replace(EXAMPLE, 'examples/shop.csv')}`", f"{seconds:.1f} s"]
+
+
+if __name__ == "__main__":
+    rates = best_rates({"gibbous": ours, "Cimba": cimba, "SimPy": with_simpy}, seconds=0.5, repeats=5)
+    rows = ([name, f"{rate / 1e6:.2f}", f"{rates['gibbous'] / rate:.2f}×"] for name, rate in rates.items())
+    print_table(["Simulator", "Million requests a second", "Our lead"], rows)
+    if "simulator" not in sys.argv:
+        print_table(["gibbous capacity", "Whole command"], commands())
