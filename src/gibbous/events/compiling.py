@@ -24,10 +24,10 @@ Rows = NDArray[np.int64]
 class Compiled:
     """A handler, or a function that handlers call, to be compiled on first use. `py_func` is the Python function."""
 
-    def __init__(self, function: Callable[..., Any], boundscheck: bool, cache: bool) -> None:
+    def __init__(self, function: Callable[..., Any], boundscheck: bool, cache: bool, allocates: bool) -> None:
         self.py_func = instance("the function to compile", function, FunctionType)
         functools.update_wrapper(self, function)
-        self._dispatcher = numba.njit(boundscheck=boundscheck, cache=cache, nogil=True)(function)
+        self._dispatcher = numba.njit(boundscheck=boundscheck, cache=cache, nogil=True, _nrt=allocates)(function)
         self._numba_type_ = numba.typeof(self._dispatcher)  # This lets other compiled code call it.
         self._addresses: dict[Any, int] = {}
 
@@ -49,7 +49,7 @@ class Compiled:
         return self._addresses[kind]
 
 
-def compiled(function: Any = None, /, *, boundscheck: bool = True, cache: bool = False) -> Any:
+def compiled(function: Any = None, /, *, boundscheck: bool = True, cache: bool = False, allocates: bool = True) -> Any:
     """Compile a handler, or a function that handlers call, with Numba.
 
     The state is a NumPy record, an array, or a tuple of those. Operations are 64-bit integers.
@@ -57,6 +57,7 @@ def compiled(function: Any = None, /, *, boundscheck: bool = True, cache: bool =
     Args:
         boundscheck: Whether an index out of range fails the event. Without the check it corrupts memory.
         cache: Whether to keep the machine code on disk. Numba misses edits to other files that the handler calls.
+        allocates: Whether it may make arrays or named streams. If not, no references to its state are counted.
 
     >>> from gibbous import events
     >>> @compiled
@@ -68,8 +69,8 @@ def compiled(function: Any = None, /, *, boundscheck: bool = True, cache: bool =
     (10, 10)
     """
     if function is None:
-        return functools.partial(compiled, boundscheck=boundscheck, cache=cache)
-    return Compiled(function, boundscheck, cache)
+        return functools.partial(compiled, boundscheck=boundscheck, cache=cache, allocates=allocates)
+    return Compiled(function, boundscheck, cache, allocates)
 
 
 def _argument(state: Any, name: str = "the state") -> Any:

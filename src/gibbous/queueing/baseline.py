@@ -10,7 +10,7 @@ from gibbous.queueing.log import Codes, Floats, Log, Mask
 from gibbous.queueing.measured import FEWEST_REQUESTS, Measured
 from gibbous.queueing.population import REGULAR
 from gibbous.queueing.spans import cut
-from gibbous.queueing.station import Model
+from gibbous.queueing.station import Station
 from gibbous.queueing.system import Counts, System, table
 from gibbous.queueing.timeline import Timeline, scatter
 from gibbous.stats.block_replicates import FEWEST_BLOCKS, Replicates, blocking
@@ -31,6 +31,7 @@ class Baseline:
         share: The share of the requests that came at that load.
         replayed: Whether `system.samples` are demands. If not they are durations, since the log shows no others.
         gaps: For open arrivals with fine stamps, a table of the gaps between them.
+        either: Whether too few requests waited to show the discipline.
     """
 
     system: System
@@ -43,6 +44,7 @@ class Baseline:
     share: float
     replayed: bool
     gaps: Floats | None
+    either: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +74,7 @@ class _Layout:
 
 
 def baseline(
-    log: Log, measured: Measured, joint: Replicates, sizes: list[Floats], dof: Floats, model: Model, delay_s: float
+    log: Log, measured: Measured, joint: Replicates, sizes: list[Floats], dof: Floats, station: Station, delay_s: float
 ) -> Baseline:
     """`sizes` and `dof` are those of the classes that have a demand."""
     timeline, named, layout = measured.timeline, len(sizes), _Layout.of(log, measured)
@@ -86,11 +88,12 @@ def baseline(
         errors = linalg.block_diag(joint[:named].deviations(), np.zeros((0, columns - named)), load.deviations())
     else:
         sizes = [np.abs(each + scatter(len(each)) * step) for each in sizes]
-        users, level = measured.population.users, measured.used
+        users = None if measured.population.users is None else np.atleast_1d(measured.population.users)
+        level = measured.used
         load = _steady(measured, layout, joint, requests, means)
         errors = np.hstack([joint[:named].deviations(), np.zeros((len(load.deviations()), columns - named))])
         errors = np.hstack([errors, load.deviations()])
-        means *= joint.value[-1] * model.cores / measured.queues.sum()
+        means *= joint.value[-1] * station.model.cores / measured.queues.sum()
     demands = np.concatenate([joint.value[:named], np.maximum(means[named:], 1e-3 * joint.value[:named].min())])
     weights, think = np.split(load.value, [columns])
     errors[:, : 2 * columns] /= np.maximum(np.concatenate([demands, weights]), 1e-300)
@@ -99,7 +102,7 @@ def baseline(
     errors = np.vstack([errors, np.eye(columns - named, errors.shape[1], named) * np.c_[scatters]])
 
     if users is not None:
-        users = np.atleast_1d(users) * (layout.by_group(weights) > 0)
+        users = users * (layout.by_group(weights) > 0)
     kept = np.flatnonzero(level & (layout.column < named))
     kept = kept[:: 1 + len(kept) // _KEPT]
     pauses = _pauses(timeline, level, layout, users is None) if replayed else None
@@ -111,7 +114,7 @@ def baseline(
         users,
         np.maximum(think, 0.0),
         log.classes if measured.population.kind == "per class" else (),
-        *model,
+        *station.model,
         samples=tuple(map(table, sizes)),
         pauses=None if users is None else pauses,
         delay_s=delay_s,
@@ -128,6 +131,7 @@ def baseline(
         float(level.sum() / measured.used.sum()),
         replayed,
         pauses if users is None else None,
+        bool(station.either),
     )
 
 
@@ -204,11 +208,12 @@ def _pauses(timeline: Timeline, level: Mask, layout: _Layout, is_open: bool) -> 
     some = replace(timeline, group=layout.column)[places]
     # Two requests with others between them that are not at this level belong to different stretches.
     stretch = np.cumsum(np.diff(places, prepend=0) > 1)
+    user = some.user
     if is_open:
         pauses = np.diff(some.start)[np.diff(stretch) == 0]
-    elif some.user is not None and len(some) >= REGULAR * len(np.unique(some.user)):
-        order = np.argsort(some.user, kind="stable")
-        some, same = some[order], (np.diff(some.user[order]) == 0) & (np.diff(stretch[order]) == 0)
+    elif user is not None and len(some) >= REGULAR * len(np.unique(user)):
+        order = np.argsort(user, kind="stable")
+        same, some = (np.diff(user[order]) == 0) & (np.diff(stretch[order]) == 0), some[order]
         pauses, group = np.maximum(some.start[1:] - some.end[:-1], 0)[same], layout.group[some.group[1:][same]]
         pauses /= np.maximum(np.bincount(group, pauses) / np.maximum(np.bincount(group), 1), 1e-300)[group]
     else:

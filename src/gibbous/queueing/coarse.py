@@ -14,9 +14,10 @@ from gibbous.queueing.steady import Steady
 from gibbous.queueing.timeline import Timeline
 from gibbous.queueing.twin import Twin
 from gibbous.stats.block_replicates import MOST_BLOCKS, Replicates
+from gibbous.stats.chains import FALSE_ALARM
 from gibbous.stats.count_levels import dispersion
 
-_MATTERS = 0.04
+_MATTERS, _SUSPECT = 0.04, 0.03
 _FEWEST, _MOST = 500, 500_000
 _QUEUED = (
     "as if first come, first served. That needs a complete log with fine stamps; give --discipline ps if the server "
@@ -102,19 +103,21 @@ class Fitted:
         timeline = self.steady.timeline[np.flatnonzero(self.steady.used)[:_MOST]]
         return timeline, timeline.stay / np.maximum(timeline.means(timeline.stay), 1e-300)[timeline.group]
 
-    def check_arrivals(self, tick_s: float) -> bool:
+    def check_arrivals(self, tick_s: float) -> tuple[bool, float]:
         """Refuse open arrivals that are so far from Poisson's that the demands would be off.
 
-        The answer is whether they are plainly more regular all the same.
+        The answer is whether they are plainly more regular all the same, and a share by which the demands may be off
+        where they only seem to be.
         """
-        regular = False
+        regular, doubt = False, 0.0
         block, per_block = self.steady.block_s, self.steady.used.sum() / self.steady.kept.sum()
         for requests in (10, 100) * self._open:
             width = min(requests * block / per_block, block)
             width = float(np.ceil(width / tick_s - 1e-9)) * tick_s if tick_s else width
             edges = self.steady.edges[:-1][self.steady.kept, None] + width * np.arange(int(block / width + 1e-9) + 1)
             counts = np.diff(np.searchsorted(self.steady.timeline.start, edges)).ravel().astype(np.float64)
-            index, plain = dispersion(counts)
+            index, chance = dispersion(counts)
+            plain = chance < FALSE_ALARM / 100
             # The excess variance may lie in bursts, which lengthen every queue, or in slow swings of the rate.
             in_bursts = (
                 abs(index - 1) / self.logged * self._waiting * (1 - self._utilization) * (1 - self._utilization / 2)
@@ -128,7 +131,8 @@ class Fitted:
                     dispersion=index,
                 )
             regular |= plain and index < 1
-        return regular
+            doubt = max(doubt, in_bursts * (index < 1 and chance < _SUSPECT) * (self.logged == 1))
+        return regular, doubt
 
     def check_cores(self) -> None:
         """Refuse a count under which requests would slow each other far more, or far less, than they do."""

@@ -13,6 +13,9 @@ from gibbous.queueing.measured import Measured
 from gibbous.queueing.station import DISCIPLINES, Station
 from gibbous.stats.block_replicates import Replicates, tail_dof
 
+_UNHINDERED = 0.97
+"""The share of a duration that is service, above which coarse checks cannot tell the disciplines apart."""
+
 
 def fit(
     log: Log,
@@ -39,6 +42,9 @@ def fit(
     utilization = joint[-1].estimate(counts.sum(), lowest=0.0, highest=1.0)
     if station.cores_range[1] is None:
         utilization = replace(utilization, highest=min(utilization.value + 2 * measured.joint.stderr[-1], 1.0))
+    if station.either is None and not discipline:
+        busy = joint.value[-1] * station.model.cores
+        station = replace(station, either=bool(busy > _UNHINDERED * measured.queues.sum()))
     think = np.maximum(population.think_s(measured.queues, measured.throughput), 0.0)
     return Fit(
         demands_s=demands,
@@ -66,7 +72,7 @@ def fit(
         draws_s=measured.draws_s,
         chain_mean_s=measured.chain_mean_s,
         seed=chain.seed,
-        baseline=baseline(log, measured, joint, list(sizes.values()), np.array(dof), station.model, delay_s),
+        baseline=baseline(log, measured, joint, list(sizes.values()), np.array(dof), station, delay_s),
     )
 
 

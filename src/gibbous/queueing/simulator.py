@@ -81,6 +81,7 @@ def _run(system: System, queues: Floats, requests: int, seed: int, room: int) ->
     tick_s = _tick_s(system, requests)
     station, initial = _station(system, queues, tick_s, seed, room)
     machine = events.Machine(serving.handle, station, initial, job=events.Job("station", seed), limits=_LIMITS)
+    rows = machine.state.rows
     state, draws, drawn, done = machine.state.run, _draws(system, seed), 0, 0
     found = Requests(*np.empty((2, requests), np.int32), *np.empty((2, requests)))
     while done < requests:
@@ -96,10 +97,10 @@ def _run(system: System, queues: Floats, requests: int, seed: int, room: int) ->
             return None
         new = min(int(state["written"]), requests - done)
         part = found[done : done + new]
-        np.right_shift(state["who"][:new], 32, out=part.kind, casting="unsafe")
-        part.sender[:] = state["who"][:new]
-        np.multiply(state["start"][:new], tick_s, out=part.start_s)
-        np.multiply(state["stay"][:new], tick_s, out=part.stay_s)
+        np.right_shift(rows["who"][:new], 32, out=part.kind, casting="unsafe")
+        part.sender[:] = rows["who"][:new]
+        np.multiply(rows["start"][:new], tick_s, out=part.start_s)
+        np.multiply(rows["stay"][:new], tick_s, out=part.stay_s)
         done += new
     return found
 
@@ -142,9 +143,9 @@ def _station(
     sharing, state = system.discipline == "ps", np.zeros((), serving.RUN)
     state["cores"] = system.cores if sharing else min(system.cores, room)
     state["closed"], state["sharing"] = system.users is not None, sharing
-    state["shape"] = _shape(system)
+    state["shape"], state["alarm"], state["slowdown"] = _shape(system), serving.NEVER, 1.0
     heap = np.zeros(room if sharing else int(state["cores"]), serving.ENTRY)
-    station = serving.Station(state, classes, table, heap)
+    station = serving.Station(state, classes, table, heap, np.zeros(serving.RING + room * sharing, serving.ROW))
     if system.users is None:
         return station, [(0, 0)]
     own = np.repeat(np.arange(len(system.users)), system.users)
@@ -158,7 +159,7 @@ def _remaining(pauses: Floats | None, count: int, rng: np.random.Generator) -> F
     """What is left of pauses that are met at a random time."""
     if pauses is None:
         return rng.exponential(size=count)
-    return rng.choice(pauses, count, p=pauses / pauses.sum()) * rng.random(count)
+    return np.asarray(rng.choice(pauses, count, p=pauses / pauses.sum()) * rng.random(count))
 
 
 def _shape(system: System) -> int:

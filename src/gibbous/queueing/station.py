@@ -55,6 +55,7 @@ class Station:
         rivals: Other counts of cores that the log leaves open, with their chances.
         cores_range: The fewest and most cores that fit, where None is any number.
         failed_work: Whether failed requests slowed the others down, as far as the log shows.
+        either: Whether the other discipline fits about as well; None if the two were not compared.
     """
 
     model: Model
@@ -62,6 +63,7 @@ class Station:
     ratio: Estimate | None = None
     rivals: dict[Model, float] = field(default_factory=dict)
     failed_work: bool = True
+    either: bool | None = None
 
     def doubt(self, figures: Callable[[Model], Floats], value: Floats) -> Floats:
         """The root mean square change in some figures, were a rival right."""
@@ -229,7 +231,9 @@ def examine(
             "work or waits for something else",
             ratio=ratio.value,
         )
-    return replace(station, ratio=ratio, failed_work=len(trial.timeline) == len(timeline))
+    sharing, queue = (trial.score(Model(station.model.cores, name)) for name in DISCIPLINES)
+    either = discipline is None and abs(sharing - queue) < 0.7 * _PLAUSIBLE
+    return replace(station, ratio=ratio, failed_work=len(trial.timeline) == len(timeline), either=either)
 
 
 def _excerpt(timeline: Timeline, judged: Mask) -> tuple[Timeline, Mask]:

@@ -22,9 +22,9 @@ def whole(name: str, value: object, least: int, most: int | None = None) -> int:
     raise InputError(f"{name} is {value!r:.80}; it must be a whole number, {allowed}")
 
 
-def count(name: str, value: object, least: int = 1) -> int:
+def count(name: str, value: object, least: int = 1, most: int | None = MAX_COUNT) -> int:
     """A number of cores, users or draws, which may come as a float such as 4.0."""
-    return whole(name, int(value) if isinstance(value, float) and value.is_integer() else value, least, MAX_COUNT)
+    return whole(name, int(value) if isinstance(value, float) and value.is_integer() else value, least, most)
 
 
 def amount(name: str, value: object, *, zero: bool = False, most: float = math.inf) -> float:

@@ -77,6 +77,12 @@ def joined(value: Floats, factors: Sequence[tuple[Any, Any]]) -> Floats:
     return np.where(value == 0, 0.0, band)
 
 
+def spanning(band: Floats, factors: Sequence[Floats]) -> Floats:
+    """A band that also holds itself times each of some factors, for alternatives that the data leave open."""
+    moved = [band, *(band * each for each in factors)]
+    return np.array([band[0], np.fmin.reduce(moved)[1], np.fmax.reduce(moved)[2]])
+
+
 def either_way(logs: Any) -> tuple[Any, Any]:
     """The pair of factors for an error that moves logs as far down as up."""
     with np.errstate(over="ignore"):

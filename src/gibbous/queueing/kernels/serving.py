@@ -1,8 +1,9 @@
 """The events of one station. Random numbers wait in a ring, so that the n-th request has the same luck in any system.
 
 Under sharing, all requests are served at one speed. `served` is its integral, and a request leaves when that has grown
-by its demand, so the order of departures is a heap that arrivals never disturb. In a queue the heap holds when each
-core is next free, which fixes a request's departure as it arrives.
+by its demand, so the order of departures is a heap that arrivals never disturb. Departures are no events: each event
+first works out those since the last, and an alarm rings before any user who is present could be due to send again.
+In a queue the heap holds when each core is next free, which fixes a request's departure as it arrives.
 """
 
 import math
@@ -14,19 +15,18 @@ from gibbous import events
 from gibbous.runs.kernels.jit import inlined
 
 RING = 1 << 15
-LEAVE = -1
+NEVER, _FEW = 1 << 62, 32
+ALARM = -1
 """Every other operation is a sender: its group's first row in `classes`, times 2³², plus its number."""
 EXPONENTIAL, LOGNORMAL, TABLE = range(3)
 
 RUN = np.dtype(
-    [
-        (name, "i8")
-        for name in ["cores", "closed", "sharing", "shape", "tick", "present", "due", "started", "written", "overflow"]
-    ]
-    + [(name, "f8") for name in ("served", "speed")]
+    [(name, "i8") for name in ("cores", "closed", "sharing", "shape")]
+    + [(name, "i8") for name in ("tick", "present", "alarm", "alarm_id", "started", "written", "overflow")]
+    + [(name, "f8") for name in ("served", "slowdown")]
     + [(name, "f8", RING) for name in ("picks", "sizes", "pauses")]
-    + [(name, "i8", RING) for name in ("start", "stay", "who")]
 )
+ROW = np.dtype([(name, "i8") for name in ("start", "stay", "who")])
 CLASS = np.dtype(
     [(name, "f8") for name in ("below", "scale", "sigma", "pause")]
     + [(name, "i8") for name in ("kind", "others", "offset", "size")]
@@ -42,6 +42,7 @@ class Station(NamedTuple):
     classes: Any
     table: Any
     heap: Any
+    rows: Any
 
 
 @inlined
@@ -83,44 +84,63 @@ def _draw(run: Any, classes: Any, table: Any, first: int) -> tuple[int, float, i
 
 
 @inlined
-def _write(run: Any, start: int, end: int, who: int) -> None:
-    row = run.written & RING - 1
-    run.start[row], run.stay[row], run.who[row] = start, end - start, who
+def _write(run: Any, rows: Any, start: int, end: int, who: int) -> None:
+    row = rows[run.written]
+    row.start, row.stay, row.who = start, end - start, who
     run.written += 1
 
 
-@events.compiled(boundscheck=False, cache=True)  # type: ignore[untyped-decorator]
+@inlined
+def _next_end(run: Any, heap: Any) -> int:
+    """When the first of those present leaves, if nobody else comes."""
+    return run.tick + int(max((heap[0].key - run.served) * run.slowdown + 0.5, 0.0))  # type: ignore[no-any-return]
+
+
+@inlined
+def _count(run: Any, change: int) -> None:
+    run.present += change
+    run.slowdown = max(run.present / run.cores, 1.0)
+
+
+@events.compiled(boundscheck=False, cache=True, allocates=False)  # type: ignore[untyped-decorator]
 def handle(station: Station, event: Any, ctx: Any) -> None:
     run, heap, now, sender = station.run, station.heap, event.tick, event.operation
-    run.served += (now - run.tick) * run.speed
-    run.tick = now
-    if sender == LEAVE:
-        _write(run, heap[0].start, now, heap[0].who)
-        wakes, sender = now + heap[0].pause, heap[0].sender
-        run.present -= 1
+    while run.present:
+        end = _next_end(run, heap)
+        if end > now:
+            break
+        _write(run, station.rows, heap[0].start, end, heap[0].who)
+        if run.closed:
+            ctx.emit(max(end + heap[0].pause, now), heap[0].sender)
+        run.tick, run.served = end, heap[0].key
+        _count(run, -1)
         heap[_sink(heap, run.present, heap[run.present].key)] = heap[run.present]
-        sends = run.closed
+    if sender == ALARM:
+        run.alarm, pause = NEVER, NEVER if run.present <= _FEW else 0
+        for place in range(min(run.present, _FEW)):
+            pause = min(pause, heap[place].pause)
     else:
         kind, demand, pause = _draw(run, station.classes, station.table, sender >> 32)
-        who, wakes, sends = kind << 32 | sender & 0xFFFFFFFF, now + pause, 1 - run.closed
+        who = kind << 32 | sender & 0xFFFFFFFF
         if not run.sharing:
             end = max(now, heap[0].start) + int(demand) + 1
             core = heap[_sink(heap, run.cores, end)]
             core.key, core.start = end, end
-            _write(run, now, end, who)
-            wakes, sends = wakes + (end - now) * run.closed, 1
-        elif run.present == len(heap):
+            _write(run, station.rows, now, end, who)
+            ctx.emit((end if run.closed else now) + pause, sender)
+            return
+        if run.present == len(heap):
             run.overflow = 1
             return
-        else:
-            if run.present:
-                ctx.cancel(run.due)
-            entry = heap[_rise(heap, run.present, run.served + demand)]
-            entry.key, entry.start, entry.pause, entry.sender, entry.who = run.served + demand, now, pause, sender, who
-            run.present += 1
-    if run.present:
-        crowd = max(run.present, run.cores)
-        run.speed = run.cores / crowd
-        run.due = ctx.emit(now + max(int((heap[0].key - run.served) * (crowd / run.cores) + 0.5), 0), LEAVE)
-    if sends:
-        ctx.emit(wakes, sender)
+        run.tick, run.served = now, run.served + (now - run.tick) / run.slowdown
+        entry = heap[_rise(heap, run.present, run.served + demand)]
+        entry.key, entry.start, entry.pause, entry.sender, entry.who = run.served + demand, now, pause, sender, who
+        _count(run, 1)
+        if not run.closed:
+            ctx.emit(now + pause, sender)
+            return
+    alarm = _next_end(run, heap) + pause if run.present else NEVER
+    if alarm < run.alarm:
+        if run.alarm != NEVER:
+            ctx.cancel(run.alarm_id)
+        run.alarm, run.alarm_id = alarm, ctx.emit(alarm, ALARM)

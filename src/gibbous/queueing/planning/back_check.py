@@ -52,9 +52,8 @@ def back_check(own: Scenario, random_arrivals: bool) -> tuple[BackCheck, Misfit]
         causes = "a fixed number of users may have sent the requests (give --users), or they may have come in bursts"
     else:
         causes = "the users may act in step, or be fewer or more than it seems (check --users)"
-    raise _refusal(
-        check, f"The load may have varied (give a --window), {causes}, or the server may wait for something else"
-    )
+    server = "the server may wait for something else or change speed with its load"
+    raise _refusal(check, f"The load may have varied (give a --window), {causes}, or {server}")
 
 
 def _refusal(check: BackCheck, advice: str) -> ModelMismatch:
@@ -80,7 +79,7 @@ def _observed(baseline: Baseline, percentiles: tuple[float, ...]) -> Floats:
             _, low, high = _mean(durations > lopsided.quantile(ordered, level := percentile / 100, 0.0)[0])
             half = max((high - low) / 2, lopsided.share_error(level, len(durations)))
             band[:, row, column] = lopsided.quantile(ordered, level, half) + np.array([0, -1, 1]) * baseline.step_s / 2
-    return np.maximum(band, 0.0)
+    return band.clip(0.0)
 
 
 def _mean(values: Floats) -> Floats:
@@ -114,6 +113,6 @@ def _compared(own: Scenario, observed: Floats) -> tuple[BackCheck, Misfit]:
     )
     # A gap may stay as it is at other loads, or grow with the waiting.
     size *= sureness > _LIKELY
-    growth = size / np.maximum(own.waiting, size + 1e-300)
+    growth = size / np.maximum(max(own.strain, own.waiting) if system.stable else 1.0, size + 1e-300)
     misfit = {key: np.array([size[row] / 2, growth[row] / 2 + growth[0, ALL] / 2]) for row, key in enumerate(keys)}
     return BackCheck(system.axis, system.load, comparisons), misfit

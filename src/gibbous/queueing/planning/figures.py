@@ -15,6 +15,7 @@ from gibbous.errors import Empty, NotConverged
 from gibbous.queueing import product_form, simulator
 from gibbous.queueing.log import Codes, Floats
 from gibbous.queueing.system import System
+from gibbous.queueing.timeline import Indices
 from gibbous.stats import lopsided, steady_state
 from gibbous.stats.batches import even_edges
 
@@ -26,6 +27,9 @@ SHORTEST, PRECISE, LONGEST = 1 << 16, 1 << 21, 1 << 23
 _WINDOWS, _FEWEST_BEYOND = 1024, 20
 _TICKS = 3e-6
 """The share by which the simulator's clock may round a figure."""
+
+Mean = Callable[[Floats, Floats], Floats]
+"""From the totals and the counts of windows to a band."""
 
 
 def exact(system: System) -> Floats:
@@ -55,7 +59,7 @@ def _best_power(cores: int) -> float:
     return float(optimize.minimize_scalar(weakness, bounds=(0.25, 1 - 1e-6), options={"xatol": 1e-6}).x)
 
 
-def columns_of(kinds: Codes, named: int, wanted: list[int]) -> Iterator[tuple[int, Floats | slice]]:
+def columns_of(kinds: Codes, named: int, wanted: list[int]) -> Iterator[tuple[int, Indices | slice]]:
     """Each wanted column, with the places of its requests in their order."""
     some = [column for column in wanted if column != ALL]
     if len(some) > 8:
@@ -94,7 +98,7 @@ class Run:
     wanted: Wanted
 
     @cached_property
-    def _edges(self) -> Floats:
+    def _edges(self) -> Indices:
         return even_edges(len(self.requests), _WINDOWS)
 
     @cached_property
@@ -108,15 +112,14 @@ class Run:
 
     def values(self, first: int, last: int) -> Floats:
         """The figures of a stretch, with no error bars."""
-        return self._read(self.requests[first:last], np.array([0, last - first]), _ratio)[0][0]
+        values: Floats = self._read(self.requests[first:last], np.array([0, last - first]), _ratio)[0][0]
+        return values
 
     def band(self) -> tuple[Floats, float]:
         """The figures after the warm-up, NaN where they have not settled, and the last column's relative error."""
         return self._read(self.requests[self.left_out :], self._edges[self.warm_up :] - self.left_out, _settled)
 
-    def _read(
-        self, requests: simulator.Requests, edges: Floats, mean: Callable[[Floats, Floats], Floats]
-    ) -> tuple[Floats, float]:
+    def _read(self, requests: simulator.Requests, edges: Indices, mean: Mean) -> tuple[Floats, float]:
         system, wanted, named = self.system, self.wanted, len(self.system.classes)
         band = np.full((3, PERCENTILES + len(wanted.percentiles), named + 1), np.nan)
         own, lengths = band.copy(), np.diff(np.append(requests.start_s[0], _latest(requests.start_s, edges)))
@@ -124,8 +127,8 @@ class Run:
         if wanted.means and ALL in wanted.columns:
             band[:, UTILIZATION, ALL] = mean(_sums(system.demands_s[kinds], edges) / system.cores, lengths)
         if len(system.weights) > named:
-            places = np.flatnonzero(kinds < named)
-            kinds, stays, edges = kinds[places], stays[places], np.searchsorted(places, edges)
+            kept = np.flatnonzero(kinds < named)
+            kinds, stays, edges = kinds[kept], stays[kept], np.searchsorted(kept, edges)
         for column, places in columns_of(kinds, named, wanted.columns):
             stay, ends = stays[places], edges if isinstance(places, slice) else np.searchsorted(places, edges)
             if not len(stay):
@@ -136,15 +139,10 @@ class Run:
                 band[:, RESPONSE, column] = own[:, RESPONSE, column] = mean(_sums(stay, ends), counts)
             ordered = np.sort(stay) if wanted.percentiles else stay
             for row, percentile in enumerate(wanted.percentiles, PERCENTILES):
-                if len(stay) * min(level := percentile / 100, 1 - level) < _FEWEST_BEYOND:
-                    continue
-                value = lopsided.quantile(ordered, level, 0.0)[0]
-                # A row of equal values has nothing beyond its quantile, so each counts by the half.
-                beyond = mean(_sums(np.sign(stay - value), ends) / 2 + counts / 2, counts)
-                if not np.isnan(half := (beyond[2] - beyond[1]) / 2):
-                    half = min(half, lopsided.share_error(level, len(stay))) if ordered[0] == ordered[-1] else half
-                    own[:, row, column] = lopsided.quantile(ordered, level, half)
+                level = percentile / 100
+                if not np.isnan(half := _share_error(stay, ordered, ends, level, mean)):
                     doubt = 0.0 if wanted.draws is None else lopsided.share_error(level, wanted.draws[column])
+                    own[:, row, column] = lopsided.quantile(ordered, level, half)
                     band[:, row, column] = lopsided.quantile(ordered, level, float(np.hypot(half, doubt)))
         band[:, UTILIZATION, :named] = band[:, THROUGHPUT, :named] * system.demands_s[:named] / system.cores
         band[:, RESPONSE:] = band[:, RESPONSE:] * np.array([1, 1 - _TICKS, 1 + _TICKS])[:, None, None] + system.delay_s
@@ -152,11 +150,23 @@ class Run:
         return band, float(((high - low) / np.maximum(value, 1e-300)).max() / (2 * lopsided.reach(np.inf)))
 
 
-def _latest(times: Floats, edges: Floats) -> Floats:
+def _share_error(stay: Floats, ordered: Floats, edges: Indices, level: float, mean: Mean) -> float:
+    """Half the interval for the share of a run's durations below a quantile; NaN if the run cannot give one."""
+    if len(stay) * min(level, 1 - level) < _FEWEST_BEYOND:
+        return np.nan
+    if mean is _ratio or ordered[0] == ordered[-1]:
+        return 0.0
+    # Constant demands give many equal durations. Those that equal the quantile count by the half.
+    beyond = (np.sign(stay - lopsided.quantile(ordered, level, 0.0)[0]) + 1) / 2
+    _, low, high = mean(_sums(beyond, edges), np.diff(edges).astype(np.float64))
+    return float(high - low) / 2
+
+
+def _latest(times: Floats, edges: Indices) -> Floats:
     return np.maximum.accumulate(np.maximum.reduceat(times, edges[:-1]))
 
 
-def _sums(values: Floats, edges: Floats) -> Floats:
+def _sums(values: Floats, edges: Indices) -> Floats:
     """The sums between edges, some of which may coincide."""
     sums, some = np.zeros(len(edges) - 1), np.diff(edges) > 0
     sums[some] = np.add.reduceat(values, edges[:-1][some])

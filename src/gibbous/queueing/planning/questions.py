@@ -111,8 +111,7 @@ def simulate(
     Log(500 requests of 2 classes)
     """
     system = typed(demands_s, Changes(users, think_s, rates, mix, None, cores, None, discipline), cv, samples_s)
-    size = int(requests) if isinstance(requests, float) and requests.is_integer() else requests
-    return simulator.steady_log(system, arguments.whole("requests", size, 1), seeds.resolve(seed))
+    return simulator.steady_log(system, arguments.count("requests", requests, most=None), seeds.resolve(seed))
 
 
 def capacity(
@@ -199,16 +198,18 @@ class Question:
         baseline, percentiles = fit.baseline, _checked(percentiles)
         asked = changes(baseline.system)
         system = shapes.unwaited(baseline) if percentiles or not asked.product_form else baseline.system
-        own = Scenario(system, seeds.resolve(seed), percentiles, baseline=baseline, errors=_compact(baseline.errors))
+        errors = _compact(baseline.errors)
+        own = Scenario(system, seeds.resolve(seed), percentiles, baseline=baseline, errors=errors)
         # The stream is fixed, so that a log is refused or answered whatever the seed.
         check, misfit = back_check(replace(own, seed=0), random_arrivals)
-        errors = np.array([asked.error_of(changes(system.moved(STEP * row))) / STEP for row in own.errors])
+        errors = np.array([asked.error_of(changes(system.moved(STEP * row))) / STEP for row in errors])
         open_count = changes.cores is None and fit.cores_range[0] != fit.cores_range[1]
         scenario = replace(
             own,
             system=changes(system),
             errors=_compact(errors),
             cores_range=fit.cores_range if open_count else None,
+            either=baseline.either and changes.discipline is None,
             misfit=misfit,
         )
         return cls(scenario, own, check, tuple(_assumed(fit, scenario, random_arrivals)))
@@ -223,8 +224,8 @@ class Question:
         there, here = scenario.system, self.own.system
         rates = [each.weights.sum() if each.users is None else each.flows()[1].sum() for each in (there, here)]
         times = there.load / here.load if there.axis == here.axis else rates[0] / rates[1]
-        busy = (float(each.exact[UTILIZATION, ALL]) for each in (scenario, self.own))
-        return Extrapolation(float(times), *busy, there.cores, here.cores)
+        busy, observed = (float(each.exact[UTILIZATION, ALL]) for each in (scenario, self.own))
+        return Extrapolation(float(times), busy, observed, there.cores, here.cores)
 
     def prediction(self) -> Prediction:
         scenario, system = self.scenario, self.scenario.system
@@ -276,7 +277,7 @@ class Question:
         loads = np.array([check("a load of the curve", load) for load in loads], dtype=np.float64)
         columns = None if scenario.simulates_means else [ALL]
         band = np.stack([scenario.at(load).evaluate(columns).band for load in loads], axis=-1)
-        limits = replace(scenario, percentiles=(), simulate=False, system=replace(system, discipline="ps")).evaluate()
+        limits = replace(scenario, percentiles=(), either=False, system=replace(system, discipline="ps")).evaluate()
         own = self.own.system if self.own else None
         return Curve(
             axis=system.axis,
@@ -313,13 +314,16 @@ def _compact(errors: Floats) -> Floats:
 
 def _assumed(fit: Fit, scenario: Scenario, random_arrivals: bool) -> Iterator[str]:
     system, baseline = scenario.system, fit.baseline
-    yield "demands stay as they were in the log, and nothing but this station's cores holds a request up"
+    yield "demands stay as they were in the log at any load, and no other limit is met first"
     if system.users is None:
         yield "arrivals are random (Poisson)" + ", whatever they were in the log" * random_arrivals
     if system.cores != fit.cores:
         yield "every core is as fast as the log's, and the server can use them all"
-    if fit.crowding_ratio is None and system.discipline == fit.discipline:
-        yield f"{DISCIPLINES[fit.discipline]} holds at every load; the log allows no close check of that"
+    if scenario.either:
+        yield (
+            f"too few requests waited to show the discipline, so values are for {DISCIPLINES[system.discipline]} and "
+            "intervals span both; --discipline narrows them"
+        )
     if baseline.share < 0.8:
         yield f"the load varied, and the log's own load is a level that holds {baseline.share:.0%} of its requests"
     if (nameless := system.free_rates[len(system.classes) :].sum() / system.free_rates.sum()) > 0:

@@ -14,13 +14,13 @@ from gibbous.errors import ModelMismatch
 from gibbous.queueing.baseline import Baseline
 from gibbous.queueing.log import Floats
 from gibbous.queueing.planning import figures, shapes
-from gibbous.queueing.planning.figures import ALL, KNEE, PERCENTILES, RESPONSE, SATURATION, THROUGHPUT, UTILIZATION
+from gibbous.queueing.planning.figures import ALL, PERCENTILES, RESPONSE, THROUGHPUT, UTILIZATION
 from gibbous.queueing.system import System
 from gibbous.stats import lopsided
 
 STEP = 0.01
 """The share of an error over which it is taken to act linearly."""
-_CORES_MATTER = 0.1
+_CORES_MATTER, _DISCIPLINE_MATTERS = 0.1, 0.01
 
 
 class Evaluated(NamedTuple):
@@ -39,8 +39,9 @@ class Scenario:
         simulate: Whether to simulate the means even where they have a product form.
         errors: Rows of independent errors, each as `System.moved` takes them; None if the system is known exactly.
         cores_range: The fewest and most cores that it may have, where that is open. None is any number.
+        either: Whether it may have the other discipline.
         misfit: For the mean (None) and each percentile, what the back-check left unexplained: a row of logs by
-            column, and a row to be multiplied by the share of waiting.
+            column, and a row to be multiplied by the `strain`.
     """
 
     system: System
@@ -51,6 +52,7 @@ class Scenario:
     baseline: Baseline | None = None
     errors: Floats | None = None
     cores_range: tuple[int, int | None] | None = None
+    either: bool = False
     misfit: dict[float | None, Floats] = field(default_factory=dict)
 
     def at(self, load: float) -> "Scenario":
@@ -79,20 +81,30 @@ class Scenario:
         work = self.exact[UTILIZATION, :ALL].sum() * self.system.cores / max(self.exact[THROUGHPUT, ALL], 1e-300)
         return float(np.nan_to_num(1 - (work + self.system.delay_s) / self.exact[RESPONSE, ALL]))
 
+    @cached_property
+    def strain(self) -> float:
+        """How far a fault of the model carries at this load, between one in the waiting and one in the demands."""
+        slower = replace(self.system, demands_s=self.system.demands_s * (1 + 1e-6))
+        slope = np.log(figures.exact(slower)[RESPONSE, ALL] / self.exact[RESPONSE, ALL]) / 1e-6 - 1
+        return float(np.sqrt(max(self.waiting, 0.0) * np.clip(slope, 0.0, 1e6)))
+
     def evaluate(self, columns: list[int] | None = None) -> Evaluated:
         """The band of every figure, where those that are simulated are NaN outside some `columns`."""
-        system, rows = self.system, self._rows
-        value, ends = self.exact[rows], [figures.exact(end)[rows] for end in self._ends]
+        value, ends = self.exact[self._rows], [figures.exact(end)[self._rows] for end in self._ends]
         with np.errstate(invalid="ignore", divide="ignore"):
-            loaded, errors, sizes = [end / value for end in ends], self._errors(), ()
-            if not system.stable:
-                band = lopsided.joined(value, [*errors, *([tuple(loaded)] if loaded else [])])
-                band[1, RESPONSE:] = np.min(ends, axis=0)[RESPONSE:] if ends else np.inf
-                band[1, RESPONSE + (not self.simulates_means) :] *= np.isinf(band[1, RESPONSE])
-                return Evaluated(np.where(np.isnan(value), np.nan, band))
-            if self.simulates_means or self.percentiles:
+            loaded, errors, rivals = [end / value for end in ends], self._errors(), self._other_cores()
+            sizes: tuple[int, ...] = ()
+            if self.system.stable and (self.simulates_means or self.percentiles):
                 value, sizes = self._simulated(value, loaded, errors, columns)
-        band = lopsided.joined(value, [*errors, *([tuple(loaded)] if loaded else [])])
+            band = lopsided.joined(value, [*errors, (loaded[0], loaded[1])] if loaded else errors)
+            if not self.system.stable:
+                # The demands may be low enough for a steady state, in which only an exact mean is known.
+                least = np.min([value, *ends], axis=0)[RESPONSE:]
+                known = np.arange(len(least))[:, None] < (not self.simulates_means)
+                band[1, RESPONSE:] = np.where(known | ~np.isfinite(least), least, 0.0)
+            elif self.either and self.waiting > _DISCIPLINE_MATTERS:
+                rivals.append(self._other_discipline(columns) / value)
+            band = lopsided.spanning(band, rivals)
         band[:, UTILIZATION] = np.minimum(band[:, UTILIZATION], 1.0)
         return Evaluated(band, *sizes)
 
@@ -168,36 +180,37 @@ class Scenario:
             return []
         moves = [np.log(figures.exact(self.system.moved(STEP * row)) / self.exact) for row in self._split[1]]
         stderr = np.linalg.norm(np.nan_to_num(moves, nan=0.0, posinf=np.inf), axis=0)[self._rows] / STEP
-        errors = [lopsided.either_way(lopsided.reach(self._dof) * stderr), lopsided.either_way(self._unexplained())]
-        for cores in self._rival_cores():
-            errors.append((1.0, np.nan_to_num(self.on(cores).exact / self.exact, nan=1.0)[self._rows]))
-            if abs(np.log(errors[-1][1][RESPONSE, ALL])) > _CORES_MATTER or not self.system.stable:
-                assert self.cores_range
-                fewest, most = self.cores_range
-                raise ModelMismatch(
-                    f"the log shows only that the server has {fewest:,} {f'to {most:,}' if most else 'or more'} cores, "
-                    "and the answer depends on how many; give --cores",
-                    cores_range=[fewest, most],
-                )
-        return errors
+        return [lopsided.either_way(lopsided.reach(self._dof) * stderr), lopsided.either_way(self._unexplained())]
 
-    def _rival_cores(self) -> list[int]:
+    def _other_cores(self) -> list[Floats]:
+        """The factors at each end of the range of cores, which is refused if it matters much."""
         if self.cores_range is None:
             return []
         fewest, most = self.cores_range
-        return [cores for cores in (fewest, most or 1000 * fewest) if cores != self.system.cores]
+        rivals = [(self.on(cores).exact / self.exact)[self._rows] for cores in (fewest, most or 100 * fewest + 100)]
+        if not all(abs(np.log(each[RESPONSE, ALL])) < _CORES_MATTER for each in rivals):
+            raise ModelMismatch(
+                f"the log shows only that the server has {fewest:,} {f'to {most:,}' if most else 'or more'} cores, "
+                "and the answer depends on how many; give --cores",
+                cores_range=[fewest, most],
+            )
+        return rivals
+
+    def _other_discipline(self, columns: list[int] | None) -> Floats:
+        system = replace(self.system, discipline="fcfs" if self.system.discipline == "ps" else "ps")
+        values: Floats = Scenario(system, self.seed, self.percentiles, 2 * self.precision).evaluate(columns).band[0]
+        return values
 
     def _unexplained(self) -> Floats:
         """The logs by which figures may be off, given how far the model missed the log."""
         logs = np.zeros((len(self._rows), len(self.system.classes) + 1))
         if not self.misfit or not self.system.stable:
             return logs
-        # Users who wait longer send less, and at saturation the waiting is fixed by their number.
-        queue = self.exact[RESPONSE, ALL] * self.exact[THROUGHPUT, ALL]
-        present = 0.0 if self.system.users is None else min(queue / self.system.load, 1.0)
         for row, percentile in enumerate((None, *self.percentiles), RESPONSE):
-            logs[row] = self.misfit[percentile][0] + self.misfit[percentile][1] * self.waiting
-        logs[RESPONSE, ALL] *= 1 - present
-        logs[[THROUGHPUT, UTILIZATION]] = logs[RESPONSE] * present
-        logs[[SATURATION, KNEE]] = 0.0
+            logs[row] = self.misfit[percentile][0] + self.misfit[percentile][1] * max(self.strain, self.waiting)
+        if self.system.users is not None:
+            # At saturation the number of users fixes the mean. Before it, users who wait longer send less.
+            present = min(self.exact[RESPONSE, ALL] * self.exact[THROUGHPUT, ALL] / self.system.load, 1.0)
+            logs[RESPONSE, ALL] *= 1 - present
+            logs[[THROUGHPUT, UTILIZATION]] = logs[RESPONSE] * present
         return logs

@@ -27,7 +27,7 @@ def curve_loads(scenario: Scenario) -> Floats:
     if system.users is None:
         return full * np.array(_BUSY)
     loads = np.append(np.array(_KNEES) * max(full, 3.0), [system.load] * (system.load > 2.2 * full))
-    return np.unique(np.clip(np.rint(loads), np.count_nonzero(system.users), MAX_COUNT))
+    return np.unique(np.rint(loads).clip(np.count_nonzero(system.users), MAX_COUNT).astype(np.float64))
 
 
 class _Search:
@@ -92,7 +92,7 @@ def most_load(scenario: Scenario, target: Target) -> tuple[Floats, Floats]:
     """The band of the largest load, and that of the target's figure at the lightest."""
     system = scenario.system
     search, full = _Search(scenario, target, Scenario.at, system.users is not None), system.load / system.offered
-    lightest = search.easiest(1e-3 * full if system.users is None else np.count_nonzero(system.users))
+    lightest = search.easiest(1e-3 * full if system.users is None else int(np.count_nonzero(system.users)))
     for load in _ladder(full, closed=search.whole):
         if load > min(search.bands) and search.excess(load, _BEST) > 0 and (load >= full or not search.whole):
             break
