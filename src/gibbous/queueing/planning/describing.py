@@ -23,7 +23,8 @@ def describe_answer(answer: "Answer", most: int) -> Description:
     if answer.back_check:
         tables.append(back_check_table(answer.back_check, most))
     run = f"{found.requests:,} requests, the first {found.warm_up:,} left out (seed {found.seed})"
-    notes = titled_rows("Assumed", found.notes) + titled_rows("Simulated", [run] * bool(found.requests))
+    notes = titled_rows("Assumed", [*(fit.notes if fit else ()), *found.notes])
+    notes += titled_rows("Simulated", [run] * bool(found.requests))
     notes += titled_rows("Brackets", ["hold 95% intervals"] * bool(fit or found.requests))
     return Description("Capacity", _verdict(answer), [*tables, Table(notes, title="Notes", notes=True)])
 
