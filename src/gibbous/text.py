@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from gibbous.errors import Refused
 
 NOTEBOOK_ROWS = 20
-_NOTEBOOK_STYLE = "<style>div.gibbous table :is(th, td) { text-align: left; vertical-align: top; }</style>"
+_NOTEBOOK_STYLE = "<style>div.gibbous table :is(th, td) { text-align: left; white-space: pre-wrap; }</style>"
 
 
 def printable(text: str) -> str:

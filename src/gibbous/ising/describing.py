@@ -133,6 +133,8 @@ def describe_draws(
         rows += certificate_rows(certificate)
         support += ", the certificate passed" * certificate.passed
         doubts += [f"the certificate failed: {finding}" for finding in certificate.findings[:1]]
+    elif isinstance(provenance, Chains) and len(draws):
+        rows.append(["Certificate", "not made yet; certificate() checks the draws against the model"])
     rows += ledger_rows(draws.ledger)
     if is_cheap(model):
         rows.append(["Exact", "`gibbous exact` is cheap for this model"])

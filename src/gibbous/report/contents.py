@@ -89,7 +89,7 @@ def panels(result: object) -> Iterator[Panel]:
 
 def _sampling(draws: SampleSet) -> Iterator[Panel]:
     rows = draws.model.variables if draws.model.n <= MOST_NAMED else ()
-    caption = "Each bar is a 95% interval." + " Sorting puts the largest errors at the ends." * (not rows)
+    caption = "Each bar is a 95% interval." + " The two ends owe their place partly to chance." * (not rows)
     yield Panel("Estimates", partial(spins.plot_marginals, draws), caption, rows)
     caption = "How often each spin is up."
     yield Panel("Estimates", partial(spins.plot_lattice, draws, marginals=True), caption)

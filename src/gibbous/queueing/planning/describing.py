@@ -26,7 +26,7 @@ def describe_answer(answer: "Answer", most: int) -> Description:
     notes = titled_rows("Assumed", [*(fit.notes if fit else ()), *found.notes])
     notes += titled_rows("Simulated", [run] * bool(found.requests))
     notes += titled_rows("Brackets", ["hold 95% intervals"] * bool(fit or found.requests))
-    return Description("Capacity", _verdict(answer), [*tables, Table(notes, title="Notes", notes=True)])
+    return Description("Capacity", verdict_on(answer), [*tables, Table(notes, title="Notes", notes=True)])
 
 
 def back_check_table(check: "BackCheck", most: int) -> Table:
@@ -39,7 +39,8 @@ def _table(title: str, lines: Iterator[list[str]], most: int) -> Table:
     return Table(rows[:-1][:most] + more_rows(len(rows) - 1 - most) + rows[-1:], header, title)
 
 
-def _verdict(answer: "Answer") -> Verdict:
+def verdict_on(answer: "Answer") -> Verdict:
+    """The load to plan on if there is a target, and what happens at the load in question."""
     found, most = answer.prediction, answer.most_load
     load, cores = _load(found.axis, _number(found.load)), _cores(found.cores)
     outcome = f"the mean response time is {_cell(found.mean_response_s, 1e3, ' ms')}"

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from gibbous.errors import InputError
 from gibbous.queueing.log import Floats
-from gibbous.queueing.planning.describing import describe_answer
+from gibbous.queueing.planning.describing import describe_answer, verdict_on
 from gibbous.runs import arguments
 from gibbous.stats import Estimate
 from gibbous.stats.frames import Columns, Framed, stacked
-from gibbous.text import NOTEBOOK_ROWS, Described, Description
+from gibbous.text import NOTEBOOK_ROWS, Described, Description, printable
 
 if TYPE_CHECKING:
     from gibbous.queueing.fit import Fit
@@ -234,7 +234,7 @@ class FewestCores:
     unhindered_s: Estimate
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Answer(Described):
     """All that `capacity` found. What was not asked is None, and so is `fit` where demands were typed in."""
 
@@ -251,3 +251,7 @@ class Answer(Described):
 
     def describe(self, most: int = NOTEBOOK_ROWS) -> Description:
         return describe_answer(self, most)
+
+    def __repr__(self) -> str:
+        _, headline, reason = verdict_on(self)
+        return f"Answer({printable(headline)}: {reason})"
