@@ -102,11 +102,16 @@ def quantile(ordered: Floats, level: float, half: float) -> Floats:
 
 
 def gap(first: Floats, second: Floats) -> tuple[Floats, Floats]:
-    """The log of the first band's values over the second's, and its size in standard errors."""
+    """The log of the first band's values over the second's, and its size in standard errors.
+
+    Where the second is the larger, that size is taken between reciprocals, in which a response time is close to linear
+    in the load.
+    """
     with np.errstate(divide="ignore", invalid="ignore"):
         logs = np.log(first[0] / second[0])
-        facing = [np.log(np.where(side, b[1], b[2]) / b[0]) for b, side in ((first, logs > 0), (second, logs < 0))]
-        return logs, np.nan_to_num(np.abs(logs) * reach(np.inf) / np.hypot(*facing), posinf=np.inf)
+        above = logs / np.hypot(np.log(first[0] / first[1]), np.log(second[2] / second[0]))
+        below = (1 / first[0] - 1 / second[0]) / np.hypot(1 / first[0] - 1 / first[2], 1 / second[1] - 1 / second[0])
+    return logs, np.nan_to_num(np.where(logs > 0, above, below) * reach(np.inf), posinf=np.inf)
 
 
 def pooled_dof(errors: Floats, dof: Floats) -> float:

@@ -39,9 +39,10 @@ def back_check(own: Scenario, random_arrivals: bool) -> tuple[BackCheck, Misfit]
         return check, misfit
     if gaps is not None:
         again, closer = _compared(replace(own, system=replace(own.system, pauses=gaps)), observed)
-        if random_arrivals and (again.passed or check.passed):
-            return (again, closer) if again.passed else (check, misfit)
-        if again.passed and abs(gaps.var() - 1) > 0.15:
+        fits = again.passed and np.isfinite(again.comparisons[0].modelled_s.value)
+        if random_arrivals and (fits or check.passed):
+            return (again, closer) if fits else (check, misfit)
+        if fits and abs(gaps.var() - 1) > 0.15:
             raise _refusal(
                 check,
                 f"The station fits, but the log's arrivals are more {'bursty' if gaps.var() > 1 else 'regular'} than "
@@ -60,10 +61,14 @@ def _refusal(check: BackCheck, advice: str) -> ModelMismatch:
     worst = next(each for each in check.comparisons if not each.agrees)
     return ModelMismatch(
         f"the fitted model does not reproduce the log: at the log's own load, "
-        f"{figure_name(worst.percentile, worst.name)} is {1e3 * worst.modelled_s.value:,.3g} ms in the model and "
-        f"{1e3 * worst.observed_s.value:,.3g} ms in the log. {advice}",
+        f"{figure_name(worst.percentile, worst.name)} is {_ms(worst.modelled_s.value)} in the model and "
+        f"{_ms(worst.observed_s.value)} in the log. {advice}",
         back_check=check,
     )
+
+
+def _ms(seconds: float) -> str:
+    return f"{float(f'{1e3 * seconds:.3g}'):,g} ms" if np.isfinite(seconds) else "without bound"
 
 
 def _observed(baseline: Baseline, percentiles: tuple[float, ...]) -> Floats:
@@ -90,12 +95,12 @@ def _mean(values: Floats) -> Floats:
 def _compared(own: Scenario, observed: Floats) -> tuple[BackCheck, Misfit]:
     assert own.baseline
     modelled, system, ess = own.evaluate().band[:, RESPONSE:], own.system, own.baseline.requests.sum()
-    if not system.stable:
-        # A log that ended cannot show a queue that grows for ever, so only the interval's low end can be held to it.
-        observed_gap = np.log(observed[0] / np.maximum(modelled[1], 1e-300))
-        logs, sureness = np.minimum(observed_gap, 0.0), np.where(observed[2] < modelled[1], np.inf, 0.0)
-    else:
-        logs, sureness = lopsided.gap(observed, modelled)
+    logs, sureness = lopsided.gap(observed, modelled)
+    if system.users is None and not np.isfinite(modelled[0, 0, ALL]) and system.offered > 0.9:
+        # A log cannot show a queue that grows for ever, but n requests at capacity leave a queue of the order of √n.
+        nearly = own.at(system.load / system.offered * max(1 - 6 / np.sqrt(ess), 0.1))
+        sureness[:] = 0.0
+        sureness[0, ALL] = np.inf if observed[2, 0, ALL] < nearly.exact[RESPONSE, ALL] else 0.0
     size, plain = np.abs(np.nan_to_num(logs, posinf=9.0, neginf=9.0)), np.full(logs.shape, _OTHERS)
     plain[0, ALL] = np.clip(_WAITING * own.waiting, _LEAST, _MEAN)
     agrees, keys = (sureness < _SURE) | (size < np.log1p(plain)), (None, *own.percentiles)

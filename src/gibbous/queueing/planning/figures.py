@@ -179,7 +179,8 @@ def _ratio(totals: Floats, counts: Floats) -> Floats:
 
 def _settled(totals: Floats, counts: Floats) -> Floats:
     with suppress(NotConverged, Empty):
-        return np.maximum(lopsided.band_of(steady_state.mean("the run", totals, counts)), 0.0)
+        scale = totals.sum() / counts.sum() or 1.0
+        return lopsided.band_of(steady_state.mean("the run", totals / scale, counts).rescaled(scale)).clip(0.0)
     return np.full(3, np.nan)
 
 
@@ -193,7 +194,7 @@ def simulated(system: System, wanted: Wanted, seed: int) -> tuple[Run, Floats] |
         run = Run(system, simulator.run(system, int(size), seed), wanted)
         band, error = run.band()
         if not np.isfinite(error) and present[-1] and size < LONGEST:
-            size = min(4 * size, LONGEST)
+            size = min((4 if size < PRECISE / 2 else 2.5) * size, LONGEST)
             continue
         gaps = np.isnan(band[0, RESPONSE + (not wanted.means) :, wanted.columns][present]).any()
         growth = max(np.nan_to_num(error / wanted.precision) ** 2, 4.0 * gaps)

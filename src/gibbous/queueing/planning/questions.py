@@ -28,11 +28,14 @@ from gibbous.queueing.planning.results import (
 )
 from gibbous.queueing.planning.scenario import STEP, Scenario
 from gibbous.queueing.station import DISCIPLINES
-from gibbous.runs import arguments, seeds
+from gibbous.runs import arguments, numbered, seeds
+from gibbous.runs.workers import available_cores
 from gibbous.stats.lopsided import Lopsided
 
 _CURVE_PRECISION = 0.02
 _MOST_POINTS = 1000
+_THREADS = 4
+"""Each may hold a run of some hundred megabytes."""
 
 
 def predict(
@@ -276,7 +279,11 @@ class Question:
         check: Any = arguments.amount if system.users is None else arguments.count
         loads = np.array([check("a load of the curve", load) for load in loads], dtype=np.float64)
         columns = None if scenario.simulates_means else [ALL]
-        band = np.stack([scenario.at(load).evaluate(columns).band for load in loads], axis=-1)
+
+        def point(k: int, stop: numbered.Stop) -> Floats | None:
+            return None if stop() else scenario.at(loads[k]).evaluate(columns).band
+
+        band = np.stack(numbered.run(point, range(len(loads)), min(available_cores(), _THREADS), np.inf), axis=-1)
         limits = replace(scenario, percentiles=(), either=False, system=replace(system, discipline="ps")).evaluate()
         own = self.own.system if self.own else None
         return Curve(

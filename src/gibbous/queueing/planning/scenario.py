@@ -20,7 +20,7 @@ from gibbous.stats import lopsided
 
 STEP = 0.01
 """The share of an error over which it is taken to act linearly."""
-_CORES_MATTER, _DISCIPLINE_MATTERS = 0.1, 0.01
+_CORES_MATTER, _DISCIPLINE_MATTERS, _SLIGHT = 0.1, 0.01, 0.03
 
 
 class Evaluated(NamedTuple):
@@ -103,7 +103,7 @@ class Scenario:
                 known = np.arange(len(least))[:, None] < (not self.simulates_means)
                 band[1, RESPONSE:] = np.where(known | ~np.isfinite(least), least, 0.0)
             elif self.either and self.waiting > _DISCIPLINE_MATTERS:
-                rivals.append(self._other_discipline(columns) / value)
+                rivals += self._other_discipline(value, loaded, columns)
             band = lopsided.spanning(band, rivals)
         band[:, UTILIZATION] = np.minimum(band[:, UTILIZATION], 1.0)
         return Evaluated(band, *sizes)
@@ -123,23 +123,23 @@ class Scenario:
         if self.simulates_means and (system.users is not None or self.simulate):
             taken |= rows <= UTILIZATION
         taken = taken & (self.exact[THROUGHPUT] > 0)
-        doubt = min(abs(np.log(each[RESPONSE, ALL])) for each in loaded) if loaded else 0.0
-        precision = max(self.precision, np.nan_to_num(doubt) / 6)
+        moves = [abs(np.log(each[RESPONSE, ALL])) for each in loaded]
+        precision = max(self.precision, min(moves, default=0.0) / 6)
         columns = [*range(named), ALL] if columns is None else columns
         wanted = figures.Wanted(self.percentiles, columns, self.simulates_means, precision, self._draws)
         if (found := figures.simulated(system, wanted, self.seed)) is None:
             return np.where(taken, np.nan, value), ()
         run, band = found
         errors.append(tuple(np.where(taken, band[1:] / band[0], 1.0)))
-        if self.baseline:
-            spread = shapes.spread_out(system, self.baseline)
-            moved = figures.factors(run, [*self._ends, *([spread] if spread else [])], self.seed)
-            for each, found_there in zip(loaded, moved, strict=False):
+        # Under sharing, a slight move in a percentile is close enough to that in the exact mean.
+        if loaded and (system.discipline == "fcfs" or max(moves) > _SLIGHT):
+            for each, there in zip(loaded, figures.factors(run, self._ends, self.seed), strict=True):
                 if system.users is None and system.discipline == "ps":
                     # A run near saturation may miss its longest queues, and the exact mean does not.
-                    found_there = np.where(each > 2, np.maximum(found_there, each), found_there)
-                np.copyto(each, found_there, where=taken)
-            errors += [lopsided.either_way(np.where(taken, np.log(moved[-1]), 0.0))] * bool(spread)
+                    there = np.where(each > 2, np.maximum(there, each), there)
+                np.copyto(each, there, where=taken & ~np.isnan(there))
+        if self.baseline and (spread := shapes.spread_out(system, self.baseline)):
+            errors.append(lopsided.either_way(np.where(taken, np.log(figures.factors(run, [spread], self.seed)[0]), 0)))
         return np.where(taken, band[0], value), (len(run.requests), run.left_out)
 
     @property
@@ -196,10 +196,11 @@ class Scenario:
             )
         return rivals
 
-    def _other_discipline(self, columns: list[int] | None) -> Floats:
-        system = replace(self.system, discipline="fcfs" if self.system.discipline == "ps" else "ps")
-        values: Floats = Scenario(system, self.seed, self.percentiles, 2 * self.precision).evaluate(columns).band[0]
-        return values
+    def _other_discipline(self, value: Floats, loaded: list[Floats], columns: list[int] | None) -> list[Floats]:
+        """The factors at each end of the load's interval."""
+        other = "fcfs" if self.system.discipline == "ps" else "ps"
+        rivals = (Scenario(replace(end, discipline=other), self.seed, self.percentiles, 0.03) for end in self._ends)
+        return [each.evaluate(columns).band[0] / (value * moved) for each, moved in zip(rivals, loaded, strict=True)]
 
     def _unexplained(self) -> Floats:
         """The logs by which figures may be off, given how far the model missed the log."""

@@ -27,7 +27,7 @@ def curve_loads(scenario: Scenario) -> Floats:
     if system.users is None:
         return full * np.array(_BUSY)
     loads = np.append(np.array(_KNEES) * max(full, 3.0), [system.load] * (system.load > 2.2 * full))
-    return np.unique(np.rint(loads).clip(np.count_nonzero(system.users), MAX_COUNT).astype(np.float64))
+    return np.array(sorted({min(max(round(load), np.count_nonzero(system.users)), MAX_COUNT) for load in loads}), float)
 
 
 class _Search:
