@@ -15,7 +15,7 @@ from gibbous.errors import (
 )
 
 if TYPE_CHECKING:
-    from gibbous import events, ising, queueing
+    from gibbous import events, ising, queueing, report
     from gibbous.saved import load, resume
     from gibbous.stats import Estimate
 
@@ -33,13 +33,14 @@ __all__ = [
     "ising",
     "load",
     "queueing",
+    "report",
     "resume",
 ]
 
 
 def __getattr__(name: str) -> Any:
     """Load the numerical parts on first use, which keeps `gibbous --help` quick."""
-    if name in ("events", "ising", "queueing"):
+    if name in ("events", "ising", "queueing", "report"):
         return import_module(f"gibbous.{name}")
     if name in ("load", "resume"):
         return getattr(import_module("gibbous.saved"), name)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gibbous.errors import InputError, NotConverged, Refusal, Refused
+from gibbous.events.describing import describe_long_run
 from gibbous.events.event import LAST_TICK
 from gibbous.events.job import Job
 from gibbous.events.machine import Machine
@@ -21,12 +22,14 @@ from gibbous.runs.arguments import instance, positive, whole
 from gibbous.runs.budget import Listener, Progress
 from gibbous.runs.checkpoints import Keeper
 from gibbous.stats import Estimate, steady_state
+from gibbous.stats.frames import Columns, Framed, stacked
+from gibbous.text import NOTEBOOK_ROWS, Described, Description
 
 WINDOWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
-class LongRun(Mapping[str, Estimate], Saveable):
+class LongRun(Mapping[str, Estimate], Saveable, Described, Framed):
     """The steady-state mean of each measure, by name.
 
     Attributes:
@@ -51,6 +54,12 @@ class LongRun(Mapping[str, Estimate], Saveable):
 
     def __len__(self) -> int:
         return len(self.means)
+
+    def describe(self, most: int = NOTEBOOK_ROWS) -> Description:
+        return describe_long_run(self, most)
+
+    def _frame(self) -> Columns:
+        return stacked(self)
 
 
 def long_run(

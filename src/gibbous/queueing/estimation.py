@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gibbous.errors import ModelMismatch, Refused
-from gibbous.queueing import checks, coarse, completeness, gibbs, reporting
+from gibbous.errors import ModelMismatch, Refused, showing
+from gibbous.queueing import coarse, completeness, gibbs, reporting
 from gibbous.queueing.accounting import account, rounding_shift
 from gibbous.queueing.fit import Fit
+from gibbous.queueing.load import Load
 from gibbous.queueing.log import UNREACHED, Floats, Log
 from gibbous.queueing.measured import FEWEST_REQUESTS, Measured, answerable
 from gibbous.queueing.population import Users, checked_users
@@ -15,7 +16,7 @@ from gibbous.queueing.spans import Span, arriving, trusted_spans
 from gibbous.queueing.station import DISCIPLINES, Model, Station, examine
 from gibbous.queueing.steady import Steady
 from gibbous.queueing.timeline import Timeline
-from gibbous.runs import seeds
+from gibbous.runs import arguments, seeds
 from gibbous.stats.chains import FALSE_ALARM, FEWEST_DRAWS
 from gibbous.stats.hypotheses import worst
 
@@ -63,33 +64,39 @@ def estimate(
         ModelMismatch: The log contradicts what was given, fits no model, or cannot tell the cores.
         NotConverged, Empty: The log is too short.
     """
-    checks.choice("method", method, METHODS)
-    checks.choice("discipline", discipline, (None, *DISCIPLINES))
-    checks.choice("normalizer", normalizer, ("exact", "amva"))
+    arguments.choice("method", method, METHODS)
+    arguments.choice("discipline", discipline, (None, *DISCIPLINES))
+    arguments.choice("normalizer", normalizer, ("exact", "amva"))
     chain = gibbs.Chain(
         seeds.resolve(seed),
-        None if draws is None else checks.count("draws", draws, FEWEST_DRAWS),
-        None if precision is None else checks.amount("precision", precision),
+        None if draws is None else arguments.count("draws", draws, FEWEST_DRAWS),
+        None if precision is None else arguments.amount("precision", precision),
         normalizer,
     )
     if normalizer == "amva" or draws or precision:
-        checks.choice("with normalizer, draws or precision, method", method, ("auto", "gibbs"))
+        arguments.choice("with normalizer, draws or precision, method", method, ("auto", "gibbs"))
         method = "gibbs"
-    cores, sampled = None if cores is None else checks.count("cores", cores), checks.amount("sampled", sampled, most=1)
+    cores, sampled = (
+        None if cores is None else arguments.count("cores", cores),
+        arguments.amount("sampled", sampled, most=1),
+    )
     timeline = Timeline.of(log, delay_s)
     if users is not None:
         checked_users(users, log.classes)
     window = timeline.window(log.window_s if window_s is None else window_s)
     if window_s is None:
-        _check_failures(log)
+        with showing(log):
+            _check_failures(log)
     task = _Task(log, window, cores, discipline, users, chain)
     try:
         measured, station, method, reason = task.run(timeline, method, sampled)
     except Refused as refusal:
+        refusal.seen = log
         if sum(log.left_out.values()) > len(log) / 4:
             refusal.args = (f"{refusal}. Left out of the log: {reporting.counted(log.left_out)}",)
         raise
-    return reporting.fit(log, measured, station, method, reason, cores, discipline, float(delay_s), chain)
+    load = Load.of(log, timeline, measured)
+    return reporting.fit(log, measured, station, method, reason, cores, discipline, float(delay_s), chain, load)
 
 
 def _check_failures(log: Log) -> None:
@@ -200,15 +207,15 @@ class _Task:
         if station.model.discipline == "fcfs":
             raise ModelMismatch(f"the log shows {station.model}, and its stamps are too coarse for that")
         fitted = coarse.Fitted(steady, measured, station.model.cores, 1 / float(scale.mean()))
-        regular = fitted.check_arrivals(self.log.stamp_resolution_s)
+        regular, doubt = fitted.check_arrivals(self.log.stamp_resolution_s)
         if self.cores and not replayed:
             fitted.check_cores()
         if not self.discipline and not replayed:
             fitted.check_sharing()
         if (self.cores or replayed) and self.chain.normalizer == "exact":
             fitted.check_twin(self.log, regular)
-        if (doubt := fitted.doubt()) > _SLIGHT / 2:
-            note = "durations rise less with the rate than open arrivals would make them, so the intervals are widened"
+        if (doubt := max(doubt, fitted.doubt())) > _SLIGHT / 2:
+            note = "arrivals or durations vary less than open arrivals would make them, so the intervals are widened"
             measured = _shifted(measured, np.full(len(self.log.classes), doubt))
             measured = replace(measured, notes=(*measured.notes, f"{note}; give --users if the population is closed"))
         return measured, station

@@ -5,12 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from gibbous.queueing.baseline import baseline
 from gibbous.queueing.fit import Fit
 from gibbous.queueing.gibbs import Chain
+from gibbous.queueing.load import Load
 from gibbous.queueing.log import Floats, Log
 from gibbous.queueing.measured import Measured
 from gibbous.queueing.station import DISCIPLINES, Station
 from gibbous.stats.block_replicates import Replicates, tail_dof
+
+_UNHINDERED = 0.97
+"""The share of a duration that is service, above which coarse checks cannot tell the disciplines apart."""
 
 
 def fit(
@@ -23,6 +28,7 @@ def fit(
     discipline: str | None,
     delay_s: float,
     chain: Chain,
+    load: Load,
 ) -> Fit:
     """`cores` and `discipline` are what the caller gave."""
     size, population = len(measured.shown), measured.population
@@ -38,6 +44,9 @@ def fit(
     utilization = joint[-1].estimate(counts.sum(), lowest=0.0, highest=1.0)
     if station.cores_range[1] is None:
         utilization = replace(utilization, highest=min(utilization.value + 2 * measured.joint.stderr[-1], 1.0))
+    if station.either is None and not discipline:
+        busy = joint.value[-1] * station.model.cores
+        station = replace(station, either=bool(busy > _UNHINDERED * measured.queues.sum()))
     think = np.maximum(population.think_s(measured.queues, measured.throughput), 0.0)
     return Fit(
         demands_s=demands,
@@ -65,6 +74,8 @@ def fit(
         draws_s=measured.draws_s,
         chain_mean_s=measured.chain_mean_s,
         seed=chain.seed,
+        load=load,
+        baseline=baseline(log, measured, joint, list(sizes.values()), np.array(dof), station, delay_s),
     )
 
 
