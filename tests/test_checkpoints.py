@@ -81,7 +81,8 @@ def test_the_journal_skips_finished_steps_and_enters_the_one_under_way():
 
 
 CHILD = """
-import sys, time
+import signal, sys, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A runner in the background may ignore it.
 from saved_samples import JOBS
 def dawdle(_):
     print(flush=True)

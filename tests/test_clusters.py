@@ -147,8 +147,9 @@ def dask(tmp_path):
             process.wait()
 
 
-def test_a_dask_worker_that_dies_in_mid_job_changes_nothing(dask, all_work_goes_out):
+def test_a_dask_worker_that_dies_in_mid_job_changes_nothing(dask, monkeypatch):
     client, workers = dask
+    monkeypatch.setattr(spreading, "_FEWEST_PIECES", 0)
     job = {"model": ising.lattice((20, 20), weights="gaussian", seed=1), "beta": 0.6, "precision": 0.002, "seed": 1}
     expected = ising.sample(**job, threads=1)
     killed_at = []

@@ -11,6 +11,7 @@ from gibbous.runs import archive, checkpoints
 from gibbous.runs.archive import File
 from gibbous.runs.arguments import instance, positive
 from gibbous.runs.budget import Listener
+from gibbous.runs.checkpoints import Call
 
 _PARTS = ("ising", "queueing", "events")
 _CALLS = (
@@ -63,13 +64,8 @@ def resume(
     With a new limit, a finished job is extended. `max_sweeps` and `shots` count from the job's start, and `time_limit`
     from now. A checkpoint holds no code, so an event run needs its `program` again, and a study its `observables`.
     """
-    stored = checkpoints.read(path, max_bytes)
-    name, spent_s = map(stored.value("run").get, ("call", "spent_s"))
-    if name not in _CALLS:
-        raise InputError(f"{path} holds a run of {name!r:.60}, which this release does not know")
-    function = getattr(_part(name, path), name.partition(".")[2])
-    options, limits = stored.value("options"), stored.value("limits")
-    del stored
+    (name, options, limits), spent_s = _header(path, max_bytes)
+    function, options = getattr(_part(name, path), name.partition(".")[2]), dict(options)
     changes = _given(precision=precision, time_limit=time_limit, max_sweeps=max_sweeps, shots=shots)
     if changes and name != "ising.study":  # A study's limits are for each model.
         length = "max_sweeps" in changes or "shots" in changes
@@ -87,8 +83,22 @@ def resume(
     for option in arguments.keys() - inspect.signature(function).parameters.keys():
         raise InputError(f"{path} holds a run of {name}, which takes no {option}")
     return function(
-        **options | limits | arguments, progress=progress, checkpoint=path, checkpoint_every=checkpoint_every
+        **{**options, **limits, **arguments}, progress=progress, checkpoint=path, checkpoint_every=checkpoint_every
     )
+
+
+def call_in(path: File) -> Call:
+    """The job that a checkpoint is of."""
+    return _header(path, archive.MAX_BYTES)[0]
+
+
+def _header(path: File, max_bytes: int) -> tuple[Call, float]:
+    stored = checkpoints.read(path, max_bytes)
+    name, spent_s = map(stored.value("run").get, ("call", "spent_s"))
+    if name not in _CALLS:
+        raise InputError(f"{path} holds a run of {name!r:.60}, which this release does not know")
+    _part(name, path)
+    return Call(name, stored.value("options"), stored.value("limits")), spent_s
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import csv
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -79,3 +80,10 @@ class Cells:
                 "the comma in {} may mark decimals or thousands; write every number like 1234.5",
             )
         return values.to_numpy()
+
+
+def files_in(path: Path) -> list[Path]:
+    """A file, or those in a folder that are not hidden."""
+    if not path.is_dir():
+        return [path]
+    return sorted(file for file in path.iterdir() if file.is_file() and not file.name.startswith("."))

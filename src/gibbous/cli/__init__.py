@@ -2,7 +2,7 @@
 
 import typer
 
-from gibbous.cli import capacity, certify, demand, exact, generate, report, run, sample, scan, solve
+from gibbous.cli import capacity, certify, demand, exact, generate, report, resume, run, sample, scan, solve, study
 from gibbous.cli.outcomes import guarded
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -19,12 +19,14 @@ def _about() -> None:
 for command in (
     sample.sample,
     scan.scan,
+    study.study,
     solve.solve,
     exact.exact,
     certify.certify,
     demand.demand,
     capacity.capacity,
     run.run,
+    resume.resume,
     report.report,
 ):
     app.command()(guarded(command))

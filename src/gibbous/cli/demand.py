@@ -114,6 +114,7 @@ def demand(
     draws: Draws = None,
     precision: Precision = None,
     seed: options.Seed = None,
+    out: options.Out = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
@@ -121,7 +122,7 @@ def demand(
 
     A logged duration includes waiting. The demand is what is left without it.
     """
-    with pages.reporting(report, *paths) as page:
+    with pages.reporting(report, *paths, out=out) as page:
         log = Reading(format, group, column, unit, stamp, stamp_unit, service).read(paths)
         fitting = Fitting(cores, method, users, sampled, discipline, delay, window)
         fit = page.result = fitting.fit(log, seed, normalizer=normalizer, draws=draws, precision=precision)

@@ -20,3 +20,9 @@ Chains = Annotated[int | None, Option(help="Independent chains or ladders (64), 
 Device = Annotated[str, Option(help="cpu, or cuda for an NVIDIA GPU.")]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write the result as a page with plots.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Out = Annotated[Path | None, Option(metavar="FILE", help="Also save the whole result, for gibbous.load or `report`.")]
+Checkpoint = Annotated[
+    Path | None, Option(metavar="FILE", help="Keep the run in this file as it goes, for `gibbous resume`.")
+]
+CheckpointEvery = Annotated[float | None, Option(metavar="SECONDS", help="Between checkpoints; 30 if left out.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")]

@@ -1,7 +1,10 @@
 """Results as JSON, or as text for a terminal."""
 
+import csv
 import dataclasses
+import math
 import re
+import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,6 +15,7 @@ from gibbous.text import Table, label_texts, printable
 
 if TYPE_CHECKING:
     from gibbous.ising import Ledger, Model
+    from gibbous.stats import Estimate
 
 IN_JSON = "which --json lists"
 _WRAP = 100
@@ -44,6 +48,25 @@ def _plain(thing: Any) -> Any:
 
 def _entry(value: float, stderr: float, ess: float, low: float, high: float) -> dict[str, Any]:
     return {"value": value, "stderr": stderr, "ess": ess, "ci95": [low, high]}
+
+
+def print_csv(key: str, names: Sequence[str], rows: Iterable[tuple[float | str, Sequence["Estimate"]]]) -> None:
+    """Print a line for each row: its key, and four columns for each estimate, which are empty where it is NaN."""
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow([key, *(_inert(name) + end for name in names for end in ("", "_stderr", "_low", "_high"))])
+    for first, estimates in rows:
+        figures = ["" if math.isnan(x) else x for each in estimates for x in (each.value, each.stderr, *each.ci95)]
+        writer.writerow([_inert(first) if isinstance(first, str) else first, *figures])
+
+
+def _inert(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from running a cell, or what follows a semicolon, as a formula."""
+    return re.sub(r"""(^|;)(?=[ "]*[=+@-])""", r"\1'", printable(text))
+
+
+def note(text: str) -> None:
+    """Print beside the results, not among them."""
+    typer.echo(printable(text), err=True)
 
 
 def print_tables(tables: Sequence[Table]) -> None:

@@ -1,17 +1,19 @@
-"""`--report`: the page that a command writes beside its usual output."""
+"""`--out` and `--report`: the files that a command writes beside its usual output."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import typer
 
 from gibbous.cli.outcomes import BAD_INPUT
+from gibbous.cli.output import note
 from gibbous.errors import InputError, Refused
-from gibbous.text import Description, printable
+from gibbous.text import Description
 
 _NAMED_SOURCES = 3
 
@@ -20,16 +22,20 @@ _NAMED_SOURCES = 3
 class Page:
     """Where a command leaves its result, and the text of it if that says more than the result's own."""
 
+    wanted: bool = False
     result: Any = None
     description: Description | None = None
+    whole: Any = None  # what to save, where the page shows only a part of it
 
 
 @contextmanager
-def reporting(path: Path | None, *sources: Path) -> Iterator[Page]:
-    """Check now that the page can be written, and write it once the command has printed its answer or has refused."""
-    page = Page()
+def reporting(path: Path | None, *sources: Path, out: Path | None = None) -> Iterator[Page]:
+    """Check now that the files can be written, and write them once the command has printed its answer or refused."""
+    page = Page(path is not None)
     if path is not None:
         _check(path)
+    if out is not None:
+        _check_out(out, path)
     try:
         yield page
     except Refused as refusal:
@@ -37,9 +43,21 @@ def reporting(path: Path | None, *sources: Path) -> Iterator[Page]:
             page.result = refusal
         raise
     finally:
-        written = path is None or page.result is None or _written(page, path, sources)
+        whole, written = page.result if page.whole is None else page.whole, True
+        if out is not None and not isinstance(whole, Refused | None):
+            written &= _written("result", out, whole.save)
+        if path is not None and page.result is not None:
+            written &= _written("report", path, partial(_write_page, page, sources))
     if not written:
         raise typer.Exit(BAD_INPUT)
+
+
+def _check_out(out: Path, report: Path | None) -> None:
+    from gibbous.runs.archive import check_free
+
+    if report is not None and out.resolve() == report.resolve():
+        raise InputError(f"--out and --report are both {out}; give each a file of its own")
+    check_free(out)
 
 
 def _check(path: Path) -> None:
@@ -50,16 +68,19 @@ def _check(path: Path) -> None:
     check(path)
 
 
-def _written(page: Page, path: Path, sources: tuple[Path, ...]) -> bool:
+def _write_page(page: Page, sources: tuple[Path, ...], path: Path) -> None:
     from gibbous import report
 
     names = ", ".join(os.path.basename(os.path.abspath(source)) for source in sources[:_NAMED_SOURCES])
     names += ", …" * (len(sources) > _NAMED_SOURCES)
+    report.write(page.result, path, source=names, description=page.description)
+
+
+def _written(what: str, path: Path, write: Callable[[Path], None]) -> bool:
     try:
-        report.write(page.result, path, source=names, description=page.description)
+        write(path)
     except (InputError, OSError) as error:
-        # The answer is already on stdout, which must not get a second JSON object.
-        typer.echo(f"error: {printable(str(error))}", err=True)
+        note(f"error: {error}")  # The answer is already on stdout, which must not get a second JSON object.
         return False
-    typer.echo(f"The report is in {printable(str(path))}", err=True)
+    note(f"The {what} is in {path}")
     return True

@@ -2,14 +2,16 @@
 
 import ast
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from gibbous.cli import options, output, pages, progress
+from gibbous.cli import options, output, pages
+from gibbous.cli.running import Running
 from gibbous.errors import InputError, Refused
 from gibbous.runs import clock
 
@@ -45,6 +47,10 @@ def run(
     time_limit: TimeLimit = None,
     seed: options.Seed = None,
     threads: options.Threads = None,
+    checkpoint: options.Checkpoint = None,
+    checkpoint_every: options.CheckpointEvery = None,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
@@ -56,31 +62,37 @@ def run(
 
     from gibbous import events
 
-    if long and (shots is not None or versus or survivors or threads is not None):
-        raise InputError("--long runs one shot, so it takes no --shots, --versus, --survivors or --threads")
+    if long and (shots is not None or versus or survivors or threads is not None or scheduler):
+        raise InputError(
+            "--long runs one shot, so it takes no --shots, --versus, --survivors, --threads or --scheduler"
+        )
     result: LongRun | Replications
-    with pages.reporting(report, Path(target)) as page:
-        # What the model prints must not mix with the results.
-        with redirect_stdout(sys.stderr), progress.shown("events" if long else "shots") as listener:
-            clock.on_compile.clear()  # The notice that compiling is done once is not true of a user's handler.
-            program = _load(target)
-            common: dict[str, Any] = {
-                "precision": precision,
-                "relative": relative,
-                "time_limit": time_limit,
-                "seed": seed,
-            }
-            common |= {"params": _settings("--param", param, program), "progress": listener}
+    with pages.reporting(report, Path(target), out=out) as page:
+        running = Running(checkpoint, checkpoint_every, scheduler).options("events" if long else "shots")
+        with running as common, loaded(target) as program:
+            common |= {"precision": precision, "relative": relative, "time_limit": time_limit, "seed": seed}
+            common["params"] = _settings("--param", param, program)
             if long:
                 result = events.long_run(program, through, **common)
             else:
                 program = program if through is None else replace(program, through=through)
                 changes = _settings("--versus", versus, program) or None
                 result = events.replicate(program, shots, versus=changes, threads=threads, **common)
-        _show(result, survivors, as_json, page)
+        show(result, survivors, as_json, page)
+
+
+@contextmanager
+def loaded(target: str | None) -> Iterator[Any]:
+    """The program that FILE:NAME names, if any. What it prints does not mix with the results."""
+    with redirect_stdout(sys.stderr):
+        if target is not None:
+            clock.on_compile.clear()  # The notice that compiling is done once is not true of a user's handler.
+        yield None if target is None else _load(target)
 
 
 def _load(target: str) -> "Program":
+    import cloudpickle
+
     from gibbous.events import Program
 
     file, _, name = target.rpartition(":")
@@ -90,6 +102,7 @@ def _load(target: str) -> "Program":
         raise InputError(f"there is no file {file}; give FILE:NAME, such as examples/mm1.py:plain")
     sys.path.insert(0, str(Path(file).resolve().parent))  # It may import its neighbours, as a script can.
     module = sys.modules["gibbous_model"] = ModuleType("gibbous_model")  # Numba's cache finds it by this name.
+    cloudpickle.register_pickle_by_value(module)  # Workers cannot import it.
     module.__file__, names = file, vars(module)
     try:
         exec(compile(Path(file).read_bytes(), file, "exec"), names)
@@ -138,14 +151,14 @@ def _facts(result: "LongRun | Replications") -> dict[str, Any]:
     return facts | {"shots": result.shots, "failed": len(result.failures), "failures": failures}
 
 
-def _show(result: "LongRun | Replications", survivors: bool, as_json: bool, page: pages.Page) -> None:
+def show(result: "LongRun | Replications", survivors: bool, as_json: bool, page: pages.Page) -> None:
     from gibbous.events import LongRun
     from gibbous.events.describing import describe_replications, groups_of
 
     if isinstance(result, LongRun):
         page.result, page.description = result, result.describe(sys.maxsize)
     else:
-        page.result = result.survivors() if survivors else result
+        page.result, page.whole = result.survivors() if survivors else result, result
         page.description = describe_replications(result, sys.maxsize, survivors=survivors)
     if not as_json:
         output.print_tables(page.description.tables)

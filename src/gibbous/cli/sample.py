@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from gibbous.cli import options, output, pages, progress
+from gibbous.cli import options, output, pages
+from gibbous.cli.running import Running
 from gibbous.errors import Refused
 
 if TYPE_CHECKING:
@@ -28,6 +29,10 @@ def sample(
     device: options.Device = "cpu",
     format: options.Format = None,
     maximize: options.Maximize = False,
+    checkpoint: options.Checkpoint = None,
+    checkpoint_every: options.CheckpointEvery = None,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
@@ -36,11 +41,10 @@ def sample(
     The run finds its own burn-in, length and method. If its chains do not converge, it refuses.
     """
     from gibbous import ising
-    from gibbous.ising.describing import describe_draws
 
-    with pages.reporting(report, path) as page:
+    with pages.reporting(report, path, out=out) as page:
         model = ising.read(path, format=format, maximize=maximize)
-        with progress.shown() as listener:
+        with Running(checkpoint, checkpoint_every, scheduler).options() as running:
             draws = ising.sample(
                 model,
                 beta,
@@ -53,22 +57,28 @@ def sample(
                 seed=seed,
                 threads=threads,
                 device=device,
-                progress=listener,
+                **running,
             )
-        page.result = draws
-        if report or not as_json:
-            page.description = describe_draws(draws, precision=precision, hint=output.IN_JSON)
-            if not as_json:
-                output.print_tables(page.description.tables)
-        run = {"model": output.model_json(model), "beta": beta, **_run_json(draws)}
-        try:
-            estimates = draws.estimates()
-        except Refused as refusal:
-            refusal.figures.update(run)
-            raise
-        if as_json:
-            certificate = None if method == "population" else draws.certificate().to_dict()
-            output.print_json({**run, "log_z": None, "certificate": certificate, **estimates})
+        show(draws, precision, as_json, page)
+
+
+def show(draws: "SampleSet", precision: float, as_json: bool, page: pages.Page) -> None:
+    from gibbous.ising.describing import describe_draws
+
+    page.result = draws
+    if page.wanted or not as_json:
+        page.description = describe_draws(draws, precision=precision, hint=output.IN_JSON)
+        if not as_json:
+            output.print_tables(page.description.tables)
+    run = {"model": output.model_json(draws.model), "beta": vars(draws.provenance)["beta"], **_run_json(draws)}
+    try:
+        estimates = draws.estimates()
+    except Refused as refusal:
+        refusal.figures.update(run)
+        raise
+    if as_json:
+        certificate = None if draws.method == "population" else draws.certificate().to_dict()
+        output.print_json({**run, "log_z": None, "certificate": certificate, **estimates})
 
 
 def _run_json(draws: "SampleSet") -> dict[str, Any]:

@@ -1,12 +1,11 @@
 """`gibbous scan`: thermodynamic curves over a range of β."""
 
-import csv
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from gibbous.cli import options, output, pages, progress
+from gibbous.cli import options, output, pages
+from gibbous.cli.running import Running
 from gibbous.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,18 +29,21 @@ def scan(
     format: options.Format = None,
     maximize: options.Maximize = False,
     as_csv: Csv = False,
+    checkpoint: options.Checkpoint = None,
+    checkpoint_every: options.CheckpointEvery = None,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Estimate energy, specific heat, susceptibility, Binder cumulant and entropy over a range of beta."""
     from gibbous import ising
 
-    if as_csv and as_json:
-        raise InputError("--csv and --json were both given; choose one")
-    with pages.reporting(report, path) as page:
+    check_one_form(as_csv, as_json)
+    with pages.reporting(report, path, out=out) as page:
         values, model = _parse(betas), ising.read(path, format=format, maximize=maximize)
-        with progress.shown() as listener:
-            result = page.result = ising.scan(
+        with Running(checkpoint, checkpoint_every, scheduler).options() as running:
+            result = ising.scan(
                 model,
                 values,
                 precision=precision,
@@ -51,23 +53,36 @@ def scan(
                 seed=seed,
                 threads=threads,
                 device=device,
-                progress=listener,
+                **running,
             )
-        if as_json:
-            run = {
-                "method": "tempering",
-                "seed": result.seed,
-                "sweeps": result.sweeps,
-                "round_trips": result.round_trips,
-            }
-            rows = [{"beta": beta} | {name: c[beta] for name, c in result.curves.items()} for beta in result.betas]
-            output.print_json(
-                {"model": output.model_json(model), **run, "rows": rows, "ledger": output.ledger_json(result.ledger)}
-            )
-        elif as_csv:
-            _print_csv(result)
-        else:
-            output.print_tables(result.describe(len(values)).tables)
+        show(result, as_csv, as_json, page)
+
+
+def check_one_form(as_csv: bool, as_json: bool) -> None:
+    if as_csv and as_json:
+        raise InputError("--csv and --json were both given; choose one")
+
+
+def show(result: "Scan", as_csv: bool, as_json: bool, page: pages.Page) -> None:
+    page.result, model = result, result.model
+    if as_json:
+        run = {
+            "method": "tempering",
+            "seed": result.seed,
+            "sweeps": result.sweeps,
+            "round_trips": result.round_trips,
+        }
+        rows = [{"beta": beta} | {name: c[beta] for name, c in result.curves.items()} for beta in result.betas]
+        output.print_json(
+            {"model": output.model_json(model), **run, "rows": rows, "ledger": output.ledger_json(result.ledger)}
+        )
+    elif as_csv:
+        output.print_csv(
+            "beta", list(result.curves), zip(result.betas, zip(*result.curves.values(), strict=True), strict=True)
+        )
+        output.note(f"{result.sweeps:,} sweeps, seed {result.seed}")
+    else:
+        output.print_tables(result.describe(len(result.betas)).tables)
 
 
 def _parse(text: str) -> list[float]:
@@ -83,11 +98,3 @@ def _parse(text: str) -> list[float]:
     if not 1 <= steps < MAX_BETAS:
         raise InputError(f"--beta is {text!r}; COUNT must be from 2 to {MAX_BETAS}")
     return [float(f"{low + (high - low) * k / steps:.12g}") for k in range(steps + 1)]
-
-
-def _print_csv(result: "Scan") -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["beta", *(name + end for name in result.curves for end in ("", "_stderr", "_low", "_high"))])
-    columns = [column.tolist() for c in result.curves.values() for column in (c.value, c.stderr, *c.ci95)]
-    writer.writerows(zip(result.betas, *columns, strict=True))
-    print(f"{result.sweeps:,} sweeps, seed {result.seed}", file=sys.stderr)

@@ -1,10 +1,14 @@
 """`gibbous solve`: the best state that a search finds."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from gibbous.cli import options, output, pages, progress
+from gibbous.cli import options, output, pages
+from gibbous.cli.running import Running
+
+if TYPE_CHECKING:
+    from gibbous.ising import SampleSet
 
 TimeLimit = Annotated[float | None, Option(help="Seconds; 10 unless --max-sweeps is given.")]
 Target = Annotated[float | None, Option(help="Stop at this value of the file's objective, or a better one.")]
@@ -22,6 +26,10 @@ def solve(
     device: options.Device = "cpu",
     format: options.Format = None,
     maximize: options.Maximize = False,
+    checkpoint: options.Checkpoint = None,
+    checkpoint_every: options.CheckpointEvery = None,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
@@ -30,11 +38,10 @@ def solve(
     Ctrl-C ends the search and prints the best so far.
     """
     from gibbous import ising
-    from gibbous.ising.describing import describe_search
 
-    with pages.reporting(report, path) as page:
+    with pages.reporting(report, path, out=out) as page:
         model = ising.read(path, format=format, maximize=maximize)
-        with progress.shown() as listener:
+        with Running(checkpoint, checkpoint_every, scheduler).options() as running:
             found = ising.solve(
                 model,
                 time_limit=time_limit,
@@ -44,21 +51,27 @@ def solve(
                 seed=seed,
                 threads=threads,
                 device=device,
-                progress=listener,
+                **running,
             )
-        page.result, page.description = found, describe_search(found, target=target, hint=output.IN_JSON)
-        if not as_json:
-            return output.print_tables(page.description.tables)
-        state, energy = found.best()
-        output.print_json(
-            {
-                "model": output.model_json(model),
-                **vars(found.provenance),
-                "seed": found.seed,
-                "sweeps": found.sweeps,
-                "objective": found.best_objective(),
-                "energy": energy,
-                "state": output.state_json(model, state),
-                "ledger": output.ledger_json(found.ledger),
-            }
-        )
+        show(found, target, as_json, page)
+
+
+def show(found: "SampleSet", target: float | None, as_json: bool, page: pages.Page) -> None:
+    from gibbous.ising.describing import describe_search
+
+    page.result, page.description = found, describe_search(found, target=target, hint=output.IN_JSON)
+    if not as_json:
+        return output.print_tables(page.description.tables)
+    model, (state, energy) = found.model, found.best()
+    output.print_json(
+        {
+            "model": output.model_json(model),
+            **vars(found.provenance),
+            "seed": found.seed,
+            "sweeps": found.sweeps,
+            "objective": found.best_objective(),
+            "energy": energy,
+            "state": output.state_json(model, state),
+            "ledger": output.ledger_json(found.ledger),
+        }
+    )

@@ -30,11 +30,11 @@ class Compiled:
         self._dispatcher = numba.njit(boundscheck=boundscheck, cache=cache, nogil=True, _nrt=allocates)(function)
         self._numba_type_ = numba.typeof(self._dispatcher)  # This lets other compiled code call it.
         self._addresses: dict[Any, int] = {}
-        self._boundscheck = boundscheck
+        self._options_elsewhere = boundscheck, False, allocates
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process compiles it afresh, since addresses mean nothing there. It may not have the file to cache."""
-        return Compiled, (self.py_func, self._boundscheck, False)
+        return Compiled, (self.py_func, *self._options_elsewhere)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         return self.py_func(*arguments, **options)

@@ -187,6 +187,7 @@ def describe_study(study: "Study", most: int) -> Description:
         verdict = Verdict("sound", "Answered", "every model was answered, and the averages allow for their scatter")
     except Refused as refusal:
         verdict = Verdict("caution", "No averages", str(refusal))
+        facts += [[], ["No averages", str(refusal)]]
     rows = [
         [str(row.name), *(row.estimates[q].row("")[1] if q in row.estimates else "refused" for q in study.quantities)]
         for row in study.rows[:most]

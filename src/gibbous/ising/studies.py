@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gibbous.errors import InputError, Refusal, Refused
-from gibbous.events.identity import Identity
 from gibbous.ising import checks
 from gibbous.ising.describing import describe_study
 from gibbous.ising.ledger import Ledger
@@ -161,6 +160,8 @@ def study(
     cluster = None if executor is None else Cluster(executor, shared)
 
     def call() -> checkpoints.Call:
+        from gibbous.events.identity import Identity  # This loads Numba.
+
         code = {name: Identity(f, at_rest=True).digest(()) for name, f in own.items()} or None
         job = options | {"seed": seed, "models": named, "observables": code}
         return checkpoints.Call("ising.study", job, limits)

@@ -13,7 +13,7 @@ from gibbous.runs.archive import File
 from gibbous.runs.arguments import positive
 
 EVERY_S = 30.0
-_MOST_COST = 0.015
+MOST_COST = 0.015
 """The share of a run that checkpoints may take, unless an interval is given."""
 
 
@@ -96,7 +96,7 @@ class FileKeeper(Keeper):
             changing = {"run": records.pack(run), "progress": records.pack(progress, self._outside)}
             archive.write(self._path, "checkpoint", self._sections | changing, draft="new")
             took = time.monotonic() - began
-            self._due = began + took + max(self.every_s, 0 if self._fixed else took / _MOST_COST)
+            self._due = began + took + max(self.every_s, 0 if self._fixed else took / MOST_COST)
 
     def hasten(self) -> None:
         self._due = 0.0

@@ -3,14 +3,14 @@
 import csv
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from gibbous.errors import InputError
 from gibbous.queueing.log import Log
 from gibbous.runs import arguments
-from gibbous.tables import LineError
+from gibbous.tables import LineError, files_in
 
 FORMATS = ("jmeter", "k6", "gatling", "vegeta", "nginx", "apache", "haproxy", "alb", "otlp", "librede", "line", "table")
 UNITS = ("s", "ms", "us", "ns")
@@ -80,16 +80,9 @@ def _files(paths: Any) -> list[Path]:
     named = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths]
     if not all(isinstance(path, str | os.PathLike) for path in named):
         raise InputError(f"paths is {paths!r}; it must be a file's name, a list of them or a data frame")
-    found = {file.resolve(): file for path in named for file in _inside(Path(path))}
+    found = {file.resolve(): file for path in named for file in files_in(Path(path))}
     if not (files := [file for file in found.values() if not OTHER_METRIC.search(file.name)]):
         raise InputError(
             f"no file of requests is among {[str(path) for path in named]}; LibReDE's end in RESPONSE_TIME"
         )
     return files
-
-
-def _inside(path: Path) -> Iterator[Path]:
-    if path.is_dir():
-        yield from sorted(file for file in path.iterdir() if file.is_file() and not file.name.startswith("."))
-    else:
-        yield path
