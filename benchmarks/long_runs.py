@@ -36,7 +36,7 @@ def checkpoint_rows(folder):
         "16² glass, populations": partial(ising.sample, glass(16, 16), 1.5, method="population", **endless),
         "100³ glass, plain chains": partial(ising.sample, glass(100, 100, 100), 0.3, method="gibbs", **endless),
         "16³ glass, `solve`": partial(ising.solve, glass(16, 16, 16)),
-        "M/M/1 shots": partial(events.replicate, mm1.fast, **endless),
+        "M/M/1 shots": partial(events.replicate, mm1.compiled, **endless),
     }
     save = checkpoints.FileKeeper.save
     for number, (name, job) in enumerate(jobs.items()):
@@ -71,7 +71,7 @@ def worker_rows(client):
     plain = partial(ising.sample, glass(16, 16, 16), 0.5, method="gibbs", precision=1e-9, seed=1)
     jobs = {
         "16³ glass, 64 plain chains": (plain, "max_sweeps", 60_000),
-        "M/M/1 shots": (partial(events.replicate, mm1.fast, seed=1), "shots", 400),
+        "M/M/1 shots": (partial(events.replicate, mm1.compiled, seed=1), "shots", 400),
         "A study of 12² glasses": (partial(study_of, seed=1), "models", 16),
     }
     for name, (job, unit, trial) in jobs.items():

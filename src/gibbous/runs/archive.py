@@ -1,4 +1,4 @@
-"""The file that holds a saved result or a checkpoint. docs/formats.md gives its layout."""
+"""The file that holds a saved result or a checkpoint. docs/file-format.md gives its layout."""
 
 import hashlib
 import math
