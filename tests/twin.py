@@ -28,13 +28,13 @@ def philox_words(key, stream, place, tick):
 
 @lru_cache(maxsize=64)
 def stream_words(key, unit, place, tick):
-    """NumPy's own SFC64, four times over: (steps, 4) uint64."""
+    """NumPy's own SFC64, eight times over: (steps, 8) uint64."""
     columns = []
-    for stream in range(4 * unit, 4 * unit + 4):
+    for stream in range(8 * unit, 8 * unit + 8):
         generator = np.random.SFC64()
         words = [*philox_words(key, stream, place, tick), *philox_words(key, stream, place, tick | STREAM)]
         generator.state = generator.state | {"state": {"state": np.array(words, np.uint64)}}
-        columns.append(generator.random_raw(4096))
+        columns.append(generator.random_raw(2048))
     return np.stack(columns, axis=1)
 
 
@@ -45,7 +45,7 @@ def uniform(word, key, unit, lane, place, tick):
 
 
 def in_row(key, unit, lane, row, tick):
-    word = stream_words(key, unit, row - row % 64, tick)[2 * (row % 64) + lane // 16, lane // 4 % 4]
+    word = stream_words(key, unit, row - row % 64, tick)[row % 64, lane // 4]
     return uniform(int(word), key, unit, lane, row, tick)
 
 
@@ -71,7 +71,7 @@ def run_of(target, site):
 
 def by_thresholds(target, key, chain, site, tick, chance):
     (group, lane), first = divmod(chain, 32), run_of(target, site)
-    high, low = stream_words(key, group, first, tick).view(np.uint8)[2 * (site - first) :][:2, lane].tolist()
+    high, low = stream_words(key, group, first, tick).view(np.uint8)[site - first, lane::32].tolist()
     return uniform((high << 8 | low ^ 0x80) << 16 * (lane % 4), key, group, lane, site, tick) < chance
 
 
@@ -82,9 +82,13 @@ def tosses(key, unit, first, tick):
     counts = np.ones((64, 512), int)
     for count in counts:
         left, made, shared = np.ones(512, bool), 0, False
-        while left.any() or made < 7 + 7 * shared:
-            low = next(steps)
-            left &= np.concatenate((low, low if shared and made < 14 else next(steps)))
+        while left.any() or made < 7 + 6 * shared:
+            if not shared or made >= 13:
+                left &= next(steps)
+            elif made % 2:
+                left &= np.tile((halves := next(steps))[:256], 2)
+            else:
+                left &= np.tile(halves[256:], 2)
             count += left
             made += 1
             shared |= made == 7 and not (left[:256] & left[256:]).any()

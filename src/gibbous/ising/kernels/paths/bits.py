@@ -16,13 +16,13 @@ from gibbous.ising.kernels.moves import LANES
 from gibbous.ising.kernels.paths import interface
 from gibbous.ising.kernels.paths.interface import Scratch, aligned, runs_of
 from gibbous.ising.kernels.paths.rounding import free_degrees
-from gibbous.ising.kernels.streams import next_bits, next_row, open_stream, park, resume
+from gibbous.ising.kernels.streams import next_row, open_stream, park, resume
 from gibbous.ising.kernels.vectors import Vector, any_bit, halves, join, keep_loops_rolled, load, store, view
 from gibbous.runs.kernels.jit import implements, inlined
 
 GROUPS = 16
 DIGITS = 64
-OWN_TOSSES, SHARED_TOSSES = 7, 7
+OWN_TOSSES, SHARED_TOSSES = 7, 6
 """After the first tosses few chains are left. If no two lie 256 lanes apart, both halves can use the same coins."""
 
 _SLOTS, _LARGEST_WEIGHT, _MOST_KINDS = 6, 3, 64
@@ -184,9 +184,12 @@ def _toss(scratch: Any, constants: Any, at: Any, fours: Any, turned: Vector, eve
         new ^= left & _changes(scratch, constants, at, fours)
     tosses, (low, high) = OWN_TOSSES, halves(left)
     if not any_bit(low & high):
-        for _ in range(SHARED_TOSSES):
-            (half, stream), at = next_bits(stream), at + fours
-            left &= view(join(half, half), np.int16)
+        for _ in range(SHARED_TOSSES // 2):
+            (coins, stream), at = next_row(stream), at + fours + fours
+            first, second = halves(coins)
+            left &= view(join(first, first), np.int16)
+            new ^= left & _changes(scratch, constants, at - fours, fours)
+            left &= view(join(second, second), np.int16)
             new ^= left & _changes(scratch, constants, at, fours)
         tosses += SHARED_TOSSES
     while any_bit(left) and tosses < DIGITS - 1:

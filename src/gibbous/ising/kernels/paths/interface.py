@@ -29,7 +29,7 @@ class Scratch(NamedTuple):
 
     @classmethod
     def around(cls, spins: NDArray[Any]) -> "Scratch":
-        return cls(spins, aligned((RUN, 3 * LANES), np.int16), aligned((1, 16), np.uint64))
+        return cls(spins, aligned((RUN, 3 * LANES), np.int16), aligned((1, 32), np.uint64))
 
 
 def aligned(shape: tuple[int, int], dtype: type[np.generic]) -> NDArray[Any]:

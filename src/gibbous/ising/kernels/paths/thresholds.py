@@ -17,11 +17,12 @@ from gibbous.ising.kernels.paths import interface
 from gibbous.ising.kernels.paths.interface import WIDTH, Scratch, aligned, runs_of
 from gibbous.ising.kernels.paths.rounding import free_degrees
 from gibbous.ising.kernels.paths.rows import local_field
-from gibbous.ising.kernels.streams import next_bits, open_stream, park, resume
+from gibbous.ising.kernels.streams import next_row, open_stream, park, resume
 from gibbous.ising.kernels.vectors import (
     Vector,
     convert,
     from_word,
+    halves,
     keep_loops_rolled,
     load,
     lookup_table,
@@ -136,9 +137,8 @@ def _update_until_tie(path: Thresholds, scratch: Scratch, constants: Any, first:
     stream = resume(scratch.stream)
     for site in range(first, last):
         high, low = _thresholds(path, scratch.spins, constants, site)
-        upper, stream = next_bits(stream)
-        lower, stream = next_bits(stream)
-        upper_bytes, lower_bytes = view(upper, np.int8), view(lower, np.int8)
+        noise, stream = next_row(stream)
+        upper_bytes, lower_bytes = halves(view(noise, np.int8))
         level = upper_bytes == high
         store(scratch.spins, site * WIDTH, convert((upper_bytes < high) | level & (lower_bytes < low), np.int8))
         ties = to_word(level & (lower_bytes == low))
