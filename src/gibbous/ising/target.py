@@ -76,6 +76,11 @@ class Target:
         return not self._grid
 
     @property
+    def bulk(self) -> int:
+        """What measuring a state costs, counted in spins. In a dense model the couplings decide it."""
+        return max(self.model.n, len(self.model.J) // 8)
+
+    @property
     def energy_floor(self) -> float:
         """The energy of a state that satisfied every weight."""
         return self.constant - float(np.abs(self.pull).sum() + np.abs(self.J).sum())

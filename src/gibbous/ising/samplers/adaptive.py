@@ -30,7 +30,7 @@ def plain(stages: Stages, beta: float, patience: float = math.inf, distrust_froz
     ensemble, tau, once = stages.ensemble, 0.5, stages.ensemble.run.journal.once
     begin = partial(once, stages.begin, "gibbs", np.array([beta]), distrust_frozen=distrust_frozen)
     # Frequent draws end an easy run soonest. In a long one, rarer draws leave more of the time for sweeps.
-    sweeps, brief = ensemble.device.sweeps_for_a_draw, _BRIEF_WORDS / (ensemble.groups * (ensemble.target.model.n + 32))
+    sweeps, brief = ensemble.device.sweeps_for_a_draw, _BRIEF_WORDS / (ensemble.groups * (ensemble.target.bulk + 32))
     if sweeps > _SWEEPS_FOR_A_DRAW and brief >= _FEWEST_BRIEF_DRAWS:
         stage = begin(Moves(_SWEEPS_FOR_A_DRAW))
         agreement = once(stage.run, stages.goal, patience, most_draws=brief)

@@ -84,7 +84,7 @@ class Stage:
         self._names = [*SCALAR_NAMES, "the magnetisation's size", *(curves.names if curves else hotter)]
         self._rounding = np.array([blur, 0, 0, *(curves.rounding if curves else [blur] * len(hotter))])
         # Even an easy model gets some hundreds of draws, which cost little and give slow modes time to show.
-        cost = ensemble.target.model.n * len(betas) * (16 if moves.clusters else 1)
+        cost = ensemble.target.bulk * len(betas) * (16 if moves.clusters else 1)
         self._fewest_draws = int(np.clip((1 << 21) // cost, 16, 512))
         self._slowest_tau, self.cut_short = slowest_tau, False
         self._latest: tuple[int, Report] | None = None

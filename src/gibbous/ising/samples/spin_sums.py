@@ -21,7 +21,8 @@ _SITES_AT_ONCE = 1 << 17  # divided by pools × batches
 def plan_sums(target: Target, chains: int) -> tuple[int, int]:
     """How many pools of chains and how many batches to keep. Few chains need many batches, to measure τ."""
     sites = max(len(target.free), 1)
-    pools = min(chains, 64, max(8, _MOST_SUMS // (16 * sites)))
+    room = max(8, _MOST_SUMS // (16 * sites))
+    pools = min(chains, 64 if room >= 64 else min(room, 32))  # Whole vectors of pools are added up fastest.
     wanted = 16 if chains >= TRUSTED_CHAINS else max(128, 512 // chains)
     return pools, 1 << (min(wanted, max(16, _MOST_SUMS // (pools * sites))).bit_length() - 1)
 
