@@ -4,12 +4,11 @@ import hashlib
 import time
 from collections.abc import Callable, Iterator
 from concurrent import futures
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from gibbous.errors import InputError
-from gibbous.runs import clock
+from gibbous.runs import clock, sources
 from gibbous.runs.workers import available_cores
 
 Task = Callable[..., Any]
@@ -52,7 +51,7 @@ class Cluster:
             raise InputError(f"the job cannot be sent to other processes: {error}") from error
         key = hashlib.sha256(data).hexdigest()
         if self._dask is not None:
-            self._dask.run(_hold, key, data, _source_digest(), on_error="ignore")
+            self._dask.run(_hold, key, data, sources.digest(), on_error="ignore")
         return key, data
 
     @property
@@ -77,7 +76,7 @@ class Cluster:
         else:
             key, data = self._parcel
             carried, self._to_carry = data if self._to_carry else None, max(self._to_carry - 1, 0)
-            future = self._executor.submit(_run, key, carried, _source_digest(), task, arguments)
+            future = self._executor.submit(_run, key, carried, sources.digest(), task, arguments)
         self._running[future] = task, arguments
 
     def results(self) -> Iterator[Any]:
@@ -99,16 +98,10 @@ class Cluster:
             self._running.popitem()[0].cancel()
 
 
-@cache
-def _source_digest() -> str:
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(b"".join(file.read_bytes().splitlines()) for file in files)).hexdigest()
-
-
 def _hold(key: str, data: bytes, source: str) -> None:
     import cloudpickle
 
-    if source != _source_digest():
+    if source != sources.digest():
         raise InputError("a worker has another version of gibbous, which could give other draws; install the same one")
     if key not in _held:
         _held[key] = cloudpickle.loads(data)

@@ -1,13 +1,14 @@
 """The Numba options that all kernels share."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core import event
 from numba.extending import overload, register_jitable
 
-from gibbous.runs import clock
+from gibbous.runs import clock, sources
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,12 +37,21 @@ event.register("numba:compile", _Announce())
 
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the result on disk, and run without the GIL."""
-    return cast(Function, njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(Function, _cached(njit(nogil=True, error_model="numpy")(function)))
 
 
 def lean_kernel(function: Function) -> Function:
     """A kernel that allocates nothing, and so need not count references to its arrays at every call."""
-    return cast(Function, njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+    return cast(Function, _cached(njit(nogil=True, error_model="numpy", _nrt=False)(function)))
+
+
+def _cached(dispatcher: Any) -> Any:
+    """Numba looks only at a kernel's own file, so after an update in place it would run old code from the others."""
+    with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.
+        dispatcher.enable_caching()
+        index = dispatcher._cache._cache_file
+        index._source_stamp = index._source_stamp, sources.digest("**/kernels/**/*.py")
+    return dispatcher
 
 
 def inlined(function: Function) -> Function:
