@@ -17,6 +17,7 @@ from gibbous.events.event import LAST_TICK, Event, in_the_past, over_limit, unkn
 from gibbous.events.job import Job, Limits
 from gibbous.events.kernels import context, queue
 from gibbous.runs.arguments import instance
+from gibbous.runs.kernels.jit import cached
 
 Rows = NDArray[np.int64]
 
@@ -27,7 +28,9 @@ class Compiled:
     def __init__(self, function: Callable[..., Any], boundscheck: bool, cache: bool, allocates: bool) -> None:
         self.py_func = instance("the function to compile", function, FunctionType)
         functools.update_wrapper(self, function)
-        self._dispatcher = numba.njit(boundscheck=boundscheck, cache=cache, nogil=True, _nrt=allocates)(function)
+        self._dispatcher = numba.njit(boundscheck=boundscheck, nogil=True, _nrt=allocates)(function)
+        if cache:
+            cached(self._dispatcher)
         self._numba_type_ = numba.typeof(self._dispatcher)  # This lets other compiled code call it.
         self._addresses: dict[Any, int] = {}
         self._options_elsewhere = boundscheck, False, allocates

@@ -21,6 +21,7 @@ from gibbous.events.job import Job, Limits
 from gibbous.events.kernels.draws import INFINITY, Draws, draw, draw_exponential, name_key
 from gibbous.events.values import CONSTANT_TYPES
 from gibbous.runs.arguments import instance, whole
+from gibbous.runs.kernels.jit import cached
 
 _MOST_STEPS = 4096
 _encode = msgspec.msgpack.Encoder(enc_hook=lambda array: array.tolist(), order="deterministic").encode
@@ -29,7 +30,7 @@ _encode = msgspec.msgpack.Encoder(enc_hook=lambda array: array.tolist(), order="
 @cache
 def _generators() -> list[Any]:
     """Two draws, compiled. They are called past Numba's dispatcher, which would double their cost."""
-    return [njit(cache=True)(each).compile("float64(uint64, int64, int64)") for each in (draw, draw_exponential)]
+    return [cached(njit(each)).compile("float64(uint64, int64, int64)") for each in (draw, draw_exponential)]
 
 
 class Stream(Draws):

@@ -37,15 +37,15 @@ event.register("numba:compile", _Announce())
 
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the result on disk, and run without the GIL."""
-    return cast(Function, _cached(njit(nogil=True, error_model="numpy")(function)))
+    return cast(Function, cached(njit(nogil=True, error_model="numpy")(function)))
 
 
 def lean_kernel(function: Function) -> Function:
     """A kernel that allocates nothing, and so need not count references to its arrays at every call."""
-    return cast(Function, _cached(njit(nogil=True, error_model="numpy", _nrt=False)(function)))
+    return cast(Function, cached(njit(nogil=True, error_model="numpy", _nrt=False)(function)))
 
 
-def _cached(dispatcher: Any) -> Any:
+def cached(dispatcher: Any) -> Any:
     """Numba looks only at a kernel's own file, so after an update in place it would run old code from the others."""
     with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.
         dispatcher.enable_caching()
