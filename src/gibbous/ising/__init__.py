@@ -1,10 +1,14 @@
 """Ising, QUBO and Boltzmann models: reading, sampling and what the samples can claim."""
 
+from importlib import import_module
+from typing import Any
+
 from gibbous.ising.certificate import Certificate, Finding, certify
 from gibbous.ising.chip import clockless
 from gibbous.ising.elimination import Exact, exact
 from gibbous.ising.formats import read, write
 from gibbous.ising.generators import lattice, ring, sk, z1_grid
+from gibbous.ising.learning import Fit, fit, log_likelihood
 from gibbous.ising.ledger import Z1, Ledger, Prices
 from gibbous.ising.model import Model
 from gibbous.ising.samplers.gibbs import Plan, gibbs
@@ -19,6 +23,7 @@ from gibbous.ising.samples.building import (
     from_population,
     from_search,
 )
+from gibbous.ising.samples.dimod_sets import from_dimod
 from gibbous.ising.samples.sample_set import SampleSet
 
 __all__ = [
@@ -26,6 +31,7 @@ __all__ = [
     "Certificate",
     "Exact",
     "Finding",
+    "Fit",
     "Ledger",
     "Model",
     "Plan",
@@ -37,12 +43,15 @@ __all__ = [
     "clockless",
     "enumerate_states",
     "exact",
+    "fit",
     "from_chains",
+    "from_dimod",
     "from_enumeration",
     "from_population",
     "from_search",
     "gibbs",
     "lattice",
+    "log_likelihood",
     "log_z",
     "read",
     "ring",
@@ -53,3 +62,10 @@ __all__ = [
     "write",
     "z1_grid",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`ising.dimod` needs its extra, so it is loaded on first use."""
+    if name == "dimod":
+        return import_module("gibbous.ising.dimod")
+    raise AttributeError(f"module 'gibbous.ising' has no attribute {name!r}")

@@ -2,6 +2,6 @@
 
 from gibbous.stats.agreement import Agreement
 from gibbous.stats.estimate import Estimate
-from gibbous.stats.provenance import Chains, Enumerated, Population, Provenance, Search
+from gibbous.stats.provenance import Chains, Enumerated, Population, Provenance, Reads, Search
 
-__all__ = ["Agreement", "Chains", "Enumerated", "Estimate", "Population", "Provenance", "Search"]
+__all__ = ["Agreement", "Chains", "Enumerated", "Estimate", "Population", "Provenance", "Reads", "Search"]

@@ -62,6 +62,16 @@ class Population:
 
 
 @dataclass(frozen=True)
+class Reads(Population):
+    """Another sampler's results, in no order. They are said to be draws at `beta`, of which N are worth N / ρ."""
+
+    kind: ClassVar[str] = "reads"
+
+    def __str__(self) -> str:
+        return f"reads in no order, said to be at β = {self.beta:g}"
+
+
+@dataclass(frozen=True)
 class Enumerated:
     """Every state once, with its exact weight."""
 

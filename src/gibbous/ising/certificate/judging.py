@@ -13,7 +13,7 @@ from gibbous.ising.certificate.distance import MAX_SPINS, Distance
 from gibbous.ising.certificate.excerpt import Excerpt
 from gibbous.ising.certificate.mixing import Mixing
 from gibbous.ising.certificate.moments import Moments
-from gibbous.ising.certificate.reading import packed, read_states
+from gibbous.ising.certificate.reading import dimod_rows, is_from_dimod, packed, read_states
 from gibbous.ising.certificate.temperature import Thermometer
 from gibbous.ising.certificate.verdict import Certificate
 from gibbous.ising.conditioning import Clamp
@@ -35,6 +35,7 @@ def certify(
 
     Args:
         states: ±1 or 0/1, as one chain (draws × spins) or several (chains × draws × spins), or a .npy or CSV file.
+            A `dimod.SampleSet` is read by its labels and counts, and has no order.
         clamp: The spins that the sampler held, as a dict from label to ±1 or 0/1.
         ordered: False takes the draws for independent ones that were sorted, aggregated or shuffled.
         effort: Scales how much of a large set is examined, and with it time and memory. Infinity examines it all.
@@ -52,6 +53,8 @@ def certify(
     target, beta, effort = Target(model, clamp), checks.inverse_temperature(beta), checks.positive("effort", effort)
     if ordered not in (True, False):
         raise InputError(f"ordered is {ordered!r}; it must be True or False")
+    if is_from_dimod(states):
+        return certify_rows(target, beta, dimod_rows(states, model), ordered=False, effort=effort)
     rows, aggregated = (
         read_states(states, model) if isinstance(states, str | os.PathLike) else (packed(states, model.n), False)
     )

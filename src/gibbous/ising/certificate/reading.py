@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,6 +35,27 @@ def packed(states: ArrayLike, n: int) -> Rows:
         lowest.add(int(batch.min()))
     checks.spins("states", [*lowest], len(lowest) or 1)  # One batch may be ±1 and another 0/1.
     return rows.reshape(len(array) if array.ndim == 3 else 1, array.shape[-2], bits.pieces(n))
+
+
+def is_from_dimod(states: object) -> bool:
+    """Whether this is a `dimod.SampleSet`, without importing dimod."""
+    return all(hasattr(states, name) for name in ("record", "variables", "vartype"))
+
+
+def dimod_rows(sample_set: Any, model: Model) -> Rows:
+    """One chain of rows in the model's order, with each sample as often as it occurred."""
+    record, column = sample_set.record, {label: k for k, label in enumerate(sample_set.variables)}
+    if missing := [label for label in model.variables if label not in column]:
+        raise InputError(f"the sample set lacks the model's variable {missing[0]!r}; were its samples relabelled?")
+    if len(column) > model.n:
+        raise InputError(f"the sample set has {len(column):,} variables and the model {model.n:,}; they must be the same")
+    counts = checks.numbers("num_occurrences", record.num_occurrences)
+    if (bad := (counts < 0) | (counts != np.floor(counts))).any():
+        raise InputError(f"num_occurrences holds {counts[bad][0]:g}; counts are whole numbers, 0 or more")
+    rows = bits.blank(1, int(counts.sum()), model.n)
+    once = packed(record.sample[:, [column[label] for label in model.variables]], model.n)
+    rows[:] = np.repeat(once, counts.astype(np.int64), axis=1)
+    return rows
 
 
 def read_states(path: str | os.PathLike[str], model: Model) -> tuple[Rows, bool]:

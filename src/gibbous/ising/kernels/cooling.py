@@ -4,12 +4,13 @@ A spin turns when that costs less than a threshold (Metropolis's rule). Threshol
 that is read from a random place, and fields stay in 16 bits. Where those are too rough, the exact rule takes over.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.ising.kernels.layout import Layout
+from gibbous.ising.kernels.layout import ONE, Layout
 from gibbous.ising.kernels.measure import energy
 from gibbous.ising.kernels.moves import LANES
 from gibbous.ising.kernels.paths.bits import Bits
@@ -27,7 +28,7 @@ from gibbous.runs.kernels.jit import implements, lean_kernel
 from gibbous.runs.kernels.philox import philox
 
 _PLACES, _PER_NAT, _SHIFT = 1 << 15, 4096, 2
-_ROUGHEST = 0.2  # β times the error of a field
+_ROUGHEST, _ROUGHEST_IF_FAITHFUL = 0.2, 0.02  # β times the error of a field
 
 _quantiles = -_PER_NAT * np.log((np.arange(_PLACES) + 0.5) / _PLACES)
 THRESHOLDS = np.resize(seeds.generator(0, "thresholds").permutation(_quantiles), _PLACES + RUN * LANES).astype(
@@ -36,30 +37,34 @@ THRESHOLDS = np.resize(seeds.generator(0, "thresholds").permutation(_quantiles),
 _MOST_GAIN = 65535 * 32767 // int(THRESHOLDS.max())
 
 
-def _turn_quickly(path: Path, spins: Any, thresholds: Any, beta: float, gains: Any, noise: Any) -> bool:
+def _turn_quickly(path: Path, spins: Any, thresholds: Any, beta: float, faithful: bool, gains: Any, noise: Any) -> bool:
     """One quick sweep, if the path can make it at this β."""
     return False
 
 
 @implements(_turn_quickly, Bits)
-def _never(path: Bits, spins: Any, thresholds: Any, beta: float, gains: Any, noise: Any) -> bool:
+def _never(path: Bits, spins: Any, thresholds: Any, beta: float, faithful: bool, gains: Any, noise: Any) -> bool:
     return False
 
 
 @implements(_turn_quickly, Lanes, Dense, Sites)
-def _turn_rows(path: Path, spins: Any, thresholds: Any, beta: float, gains: Any, noise: Any) -> bool:
+def _turn_rows(path: Path, spins: Any, thresholds: Any, beta: float, faithful: bool, gains: Any, noise: Any) -> bool:
     keep_loops_rolled()
     (key, unit, tick), (kind, units, errors) = noise, path.scales
     for k in range(len(units)):
-        if beta * units[k] * (errors[k] + (1 << _SHIFT)) > _ROUGHEST:
+        if beta * units[k] * (errors[k] + (1 << _SHIFT)) > (_ROUGHEST_IF_FAITHFUL if faithful else _ROUGHEST):
             return False
-        gains[k] = np.int64(min(_MOST_GAIN, 65536 / (_PER_NAT * (2 << _SHIFT) * beta * units[k]))) * 0x10001
+        gain, shift = 65536 / (_PER_NAT * (2 << _SHIFT) * beta * units[k]), _SHIFT
+        while faithful and gain > _MOST_GAIN and shift < 15:
+            gain, shift = gain / 2, shift + 1
+        gains[2 * k], gains[2 * k + 1] = np.int64(min(_MOST_GAIN, gain)) * 0x10001, shift
     last = np.uint64(path.runs[-1])
     for first in range(np.uint64(0), last, np.uint64(RUN)):
         at = philox(key, np.uint64(unit), first, tick | SEARCH)[0] % np.uint64(_PLACES)
         for row in range(first, min(first + np.uint64(RUN), last)):
-            room = view(high_product(load(thresholds, at, LANES), view(doubled(gains[kind[row]]), np.uint16)), np.int16)
-            up = narrow_field(path, spins, row) >> _SHIFT < room ^ get_row(path, spins, row)
+            mine = np.uint64(2 * kind[row])
+            room = view(high_product(load(thresholds, at, LANES), view(doubled(gains[mine]), np.uint16)), np.int16)
+            up = narrow_field(path, spins, row) >> gains[mine + ONE] < room ^ get_row(path, spins, row)
             put_row(path, spins, row, convert(up, np.int16))
             at += WIDTH
     return True
@@ -73,21 +78,26 @@ def cool(
     betas: NDArray[np.float64],
     thresholds: NDArray[np.uint16],
     key: np.uint64,
+    faithful: bool,
     clock: int,
     chains: tuple[int, int],
     scratch: Scratch,
     constants: NDArray[np.uint32],
     energies: NDArray[np.float64],
 ) -> None:
-    """Give a range of plain chains one sweep at each β, and then fill in their energies (groups, lanes)."""
+    """Give a range of plain chains one sweep at each β, and then fill in their energies (groups, lanes).
+
+    A minus sign on a β asks for the exact rule. Quick sweeps that are not `faithful` leave weakly held spins too cold.
+    """
     keep_loops_rolled()
     for unit in range(chains[0] // path.chains, (chains[1] - 1) // path.chains + 1):
         spread(path, words, unit, 0, scratch.spins)
         for step in range(len(betas)):
-            noise = key, unit, np.uint64(clock + step)
-            if not _turn_quickly(path, scratch.spins, thresholds, betas[step], constants, noise):
-                prepare(path, betas[step], constants)
-                update_runs(path, layout, scratch, np.int64(0), len(path.runs) - 1, betas[step], constants, noise)
+            noise, beta = (key, unit, np.uint64(clock + step)), abs(betas[step])
+            exactly = math.copysign(1.0, betas[step]) < 0
+            if exactly or not _turn_quickly(path, scratch.spins, thresholds, beta, faithful, constants, noise):
+                prepare(path, beta, constants)
+                update_runs(path, layout, scratch, np.int64(0), len(path.runs) - 1, beta, constants, noise)
         collect(path, words, unit, 0, scratch.spins)
     for group in range(chains[0] // LANES, (chains[1] - 1) // LANES + 1):
         energy(layout, words[group, 0], energies[group])

@@ -33,6 +33,7 @@ class Cpu:
     """Holds ladders as words (groups, rungs, sites) and moves them on."""
 
     words_in_a_block = 1 << 22
+    faithful = False  # whether `cool` must keep every spin to the β that it is given
 
     def __init__(self, paths: Paths, chains: int, key: int, threads: int, searching: bool) -> None:
         self.layout, self.chains, self.key, self.threads = paths.layout, chains, np.uint64(key), threads
@@ -44,6 +45,12 @@ class Cpu:
         self._scratch: dict[int, Scratch] = {}
         self._betas, self._constants = np.empty(0), aligned((self._rungs, path.constants_size), np.uint32)
         self._team = cache(partial(Team, path, self.layout, self.threads))
+
+    def reweigh(self, layout: Layout) -> None:
+        """Go on with other weights on the same graph. The chains must be `searching`, and too few for bits."""
+        self.layout, self._paths, scratch = layout, Paths(layout), self._scratch
+        self._take(type(self.path).of(layout))
+        self._scratch = scratch
 
     @property
     def sweeps_for_a_draw(self) -> int:
@@ -114,7 +121,7 @@ class Cpu:
     def cool(self, betas: Floats, clock: int) -> Floats:
         """Give plain chains a sweep at each β by any rule that anneals well. Return their energies (groups, lanes)."""
         energies = np.empty((len(self._words), LANES))
-        step = partial(cool, self.path, self.layout, self._words, betas, THRESHOLDS, self.key, clock)
+        step = partial(cool, self.path, self.layout, self._words, betas, THRESHOLDS, self.key, self.faithful, clock)
 
         def work(scratch: Scratch, chains: tuple[int, int]) -> None:
             step(chains, scratch, np.empty(self.path.constants_size, np.uint32), energies)

@@ -19,7 +19,7 @@ from gibbous.ising.samples import scales, thermodynamics
 from gibbous.ising.samples.claims import Claims, Evidence
 from gibbous.ising.samples.rows import Rows, Spins
 from gibbous.ising.target import Floats, Target
-from gibbous.stats import Agreement, Chains, Estimate, Provenance, Search
+from gibbous.stats import Agreement, Chains, Estimate, Provenance, Reads, Search
 from gibbous.stats.averages import Averages
 from gibbous.stats.unseen import Scale
 
@@ -118,6 +118,12 @@ class SampleSet:
         chosen = draws[firsts[order]]
         return bits.unpack(self._rows[chosen], self.model.n), self.energies[chosen], counts[order]
 
+    def to_dimod(self) -> Any:
+        """The states as a `dimod.SampleSet`, in the model's own labels and values. See docs/dimod.md."""
+        from gibbous.ising.samples.dimod_sets import to_dimod
+
+        return to_dimod(self)
+
     @property
     def agreement(self) -> Agreement | None:
         """Whether the chains agree, with their R̂ and `chain_tau`. None for a set that has no chains."""
@@ -208,6 +214,8 @@ class SampleSet:
         """
         beta = self._beta
         self._require_draws()
+        if isinstance(self.provenance, Reads):
+            return certify_rows(self._target, beta, self._rows[None], ordered=False)
         if not isinstance(self.provenance, Chains):
             raise NotAChain(
                 f"a certificate needs draws in order, and these have none ({self.provenance}); "

@@ -10,6 +10,7 @@ from gibbous.ising.kernels.vectors.memory import gather, load, lookup_table, pre
 from gibbous.ising.kernels.vectors.shapes import (
     any_bit,
     convert,
+    count_bits,
     from_word,
     halves,
     join,
@@ -28,6 +29,7 @@ __all__ = [
     "Vector",
     "any_bit",
     "convert",
+    "count_bits",
     "exact_multiply_add",
     "from_word",
     "gather",

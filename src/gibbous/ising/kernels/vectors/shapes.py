@@ -117,6 +117,12 @@ def lowest_bit(_: Any, word: Any) -> tuple[Any, Build]:
 
 
 @operation
+def count_bits(_: Any, word: Any) -> tuple[Any, Build]:
+    """How many bits of a uint64 are set."""
+    return types.int64(types.uint64), lambda _, builder, __, v: builder.ctpop(v[0])
+
+
+@operation
 def lane_of(_: Any, vector: Any, lane: Any) -> tuple[Any, Build]:
     """One lane of a vector."""
     return vector.dtype(vector, types.intp), lambda _, builder, __, v: builder.extract_element(*v)

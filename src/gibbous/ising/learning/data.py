@@ -1,0 +1,107 @@
+"""Binary data as users hold it: arrays, sparse matrices, data frames and sample sets."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gibbous.errors import Empty, InputError, TooLarge
+from gibbous.ising import checks
+from gibbous.ising.certificate.reading import dimod_rows, is_from_dimod
+from gibbous.ising.model import Model, Vartype
+from gibbous.ising.samples import rows as bits
+from gibbous.ising.samples.rows import Spins
+from gibbous.ising.samples.sample_set import SampleSet
+from gibbous.ising.target import Floats
+from gibbous.stats import Enumerated
+
+MAX_CELLS = 1 << 31
+
+
+class Data(NamedTuple):
+    """±1 as (rows, columns), with the columns' labels if they came with any."""
+
+    spins: Spins
+    labels: tuple[Hashable, ...] | None
+    vartype: Vartype
+
+
+def read_data(data: Any, variables: Iterable[Hashable] | None = None) -> Data:
+    """`variables` labels the columns of an array, or picks those of a frame."""
+    values, labels, vartype = _unwrapped(data)
+    if values.ndim != 2 or not values.shape[1]:
+        raise InputError(f"data has shape {values.shape}; it must be a table, with a row for each observation")
+    if not len(values):
+        raise Empty("data has no rows")
+    if variables is not None:
+        variables = tuple(variables)
+        if labels is not None:
+            values = values[:, columns_of(_once_each(labels), variables)]
+        elif len(variables) != values.shape[1]:
+            raise InputError(f"variables has {len(variables)} labels, but data has {values.shape[1]} columns")
+        labels = variables
+    try:
+        spins = checks.spins("data", values, values.shape[1])
+    except (InputError, TypeError) as error:  # pandas' missing value cannot be compared.
+        raise InputError(_first_bad_cell(values, labels) or str(error)) from None
+    return Data(spins, labels and _once_each(labels), vartype or ("binary" if (values == 0).any() else "spin"))
+
+
+def columns_of(labels: tuple[Hashable, ...], wanted: Iterable[Hashable]) -> list[int]:
+    """Where each wanted label stands."""
+    position = {label: k for k, label in enumerate(labels)}
+    try:
+        return [position[label] for label in wanted]
+    except KeyError as error:
+        first = ", ".join(map(repr, labels[:3]))
+        raise InputError(f"data has no column {error.args[0]!r}; its columns begin {first}") from None
+
+
+def different_rows(spins: Spins) -> tuple[Spins, Floats]:
+    """Each different row, and its share of them all."""
+    rows = bits.pack(spins)
+    _, firsts, counts = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True, return_counts=True)
+    return spins[firsts], counts / len(spins)
+
+
+def _unwrapped(data: Any) -> tuple[Any, tuple[Hashable, ...] | None, Vartype | None]:
+    if isinstance(data, SampleSet):
+        if isinstance(data.provenance, Enumerated):
+            raise InputError("an enumeration lists each state once, however likely; give draws, as from ising.exact")
+        return data.states, data.model.variables, data.model.vartype
+    if is_from_dimod(data):
+        blank = Model.from_edges(len(data.variables), [], [], 0.0, variables=data.variables)
+        return bits.unpack(dimod_rows(data, blank)[0], blank.n), blank.variables, data.vartype.name.lower()
+    if (cells := np.prod(getattr(data, "shape", ()), dtype=float)) > MAX_CELLS:
+        raise TooLarge(f"data has {cells:,.0f} cells, past the limit of {MAX_CELLS:,}; give fewer rows", cells=cells)
+    if hasattr(data, "columns") and hasattr(data, "to_numpy"):
+        return data.to_numpy(), tuple(data.columns), None
+    try:
+        return (data.toarray() if sparse.issparse(data) else _array(data)), None, None
+    except ValueError:
+        raise InputError("data is ragged; every row must have the same columns") from None
+
+
+def _array(data: Any) -> Any:
+    return data.astype(float).filled(np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
+
+
+def _once_each(labels: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
+    for label, count in Counter(labels).most_common(1):
+        if count > 1:
+            raise InputError(f"{count} columns are labelled {label!r}; each needs a label of its own")
+    return labels
+
+
+def _first_bad_cell(values: Any, labels: tuple[Hashable, ...] | None) -> str | None:
+    for column in range(values.shape[1]):
+        cells = values[:, column].tolist()
+        if odd := set(cells) - {-1, 0, 1}:
+            row = next(k for k, cell in enumerate(cells) if cell in odd)
+            return (
+                f"data holds {cells[row]!r:.40} in row {row} of column {labels[column] if labels else column!r}; "
+                "values must be 0/1 or ±1, so threshold other numbers, and drop what is missing or is not a variable"
+            )
+    return None

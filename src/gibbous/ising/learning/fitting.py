@@ -1,0 +1,161 @@
+"""`fit`, and its result."""
+
+import math
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from gibbous.errors import InputError, NotConverged
+from gibbous.ising import checks
+from gibbous.ising.learning.data import read_data
+from gibbous.ising.learning.graph import Graph, read_graph
+from gibbous.ising.learning.likelihood import log_likelihood
+from gibbous.ising.learning.phases import moments_of
+from gibbous.ising.learning.pseudolikelihood import Pseudolikelihood
+from gibbous.ising.learning.training import Training
+from gibbous.ising.ledger import Ledger
+from gibbous.ising.model import Model
+from gibbous.ising.samplers.ensemble import TIME_LIMIT, Run, limited_budget
+from gibbous.ising.samples import rows as bits
+from gibbous.ising.samples.rows import Rows, Spins
+from gibbous.ising.target import Floats, Target
+from gibbous.runs import clock, seeds
+from gibbous.runs.budget import Listener
+from gibbous.stats import Estimate
+
+_STEPS, _STEPS_WITH_HIDDEN = 300, 1000
+_FEWEST_ROWS_FOR_A_PENALTY = 1000
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit(Model):
+    """A `Model` for β = 1 that was learnt from data. Its visible variables come first, in the data's order.
+
+    Attributes:
+        hidden: The labels of the variables that the data lack.
+        method, penalty, steps, seed: How it was trained.
+        ledger: What the training would cost on a sampling chip.
+        moment_gap: The largest gap between a moment of the model and the one that the data ask for, as the last check
+            measured it. None for pseudolikelihood, which does not match moments.
+        notes: Weights that only the penalty keeps finite.
+        rows: The data, at a bit a value.
+    """
+
+    hidden: tuple[Hashable, ...]
+    method: str
+    penalty: float
+    steps: int
+    seed: int
+    ledger: Ledger
+    moment_gap: float | None
+    notes: tuple[str, ...]
+    rows: Rows
+
+    @property
+    def visible(self) -> tuple[Hashable, ...]:
+        return self.variables[: self.n - len(self.hidden)]
+
+    @property
+    def model(self) -> Model:
+        """The weights alone, without the data and the record of the training."""
+        return Model(**_model_fields(self))
+
+    def log_likelihood(self, data: Any = None, **options: Any) -> Estimate:
+        """`ising.log_likelihood` of held-out data, or else of the training data: the mean for a row, in nats."""
+        data = bits.unpack(self.rows, len(self.visible)) if data is None else data
+        return log_likelihood(self, data, hidden=self.hidden, **{"seed": seeds.key(self.seed, "likelihood"), **options})
+
+    def __repr__(self) -> str:
+        units = f"{len(self.visible):,} visible and {len(self.hidden):,} hidden" if self.hidden else f"{self.n:,}"
+        text = f"{units} spins, {len(self.J):,} couplings, by {self.method} from {len(self.rows):,} rows"
+        return f"Fit({'; '.join([text, *self.notes])})"
+
+
+def fit(
+    data: Any,
+    graph: Any = None,
+    *,
+    hidden: int | Iterable[Hashable] = 0,
+    variables: Iterable[Hashable] | None = None,
+    method: str = "moments",
+    penalty: float | None = None,
+    steps: int | None = None,
+    time_limit: float = TIME_LIMIT,
+    seed: int | None = None,
+    threads: int | None = None,
+    progress: Listener | None = None,
+) -> Fit:
+    """Learn the fields and couplings under which binary data are likeliest at β = 1.
+
+    Args:
+        data: 0/1 or ±1, a row for each observation: an array, a pandas or Polars frame, or a sample set.
+        graph: The pairs to couple, as pairs of labels, a NetworkX graph, a square matrix or a `Model`, whose weights
+            are not used. By default every pair, or with hidden units every visible one with every hidden one.
+        hidden: The graph's nodes that the data lack, or a number of new units to couple to every column.
+        variables: Labels for an array's columns, or the columns of a frame to use.
+        method: "moments" is maximum likelihood by persistent chains. "pseudolikelihood" draws nothing, and needs
+            every unit to be visible.
+        penalty: Half of this times the squared weights is taken from the mean log-likelihood of a row.
+        steps: The length of the first round of training. More rounds follow if its result fails the check.
+        time_limit: Seconds, not counting compilation. A last check may take a quarter as long again.
+
+    Raises:
+        NotConverged: In that time no model was found whose moments are shown to match. Its `fit` is the last one.
+        Refused: The penalty is 0, and the data do not bound every weight.
+
+    >>> learnt = fit([[1, 1]] * 400 + [[0, 0]] * 400 + [[0, 1]] * 100 + [[1, 0]] * 100, seed=1)
+    >>> learnt.J.round(1).tolist(), round(learnt.log_likelihood().value, 2)
+    ([-0.7], -1.19)
+    """
+    table = read_data(data, variables)
+    shape, spins = read_graph(graph, hidden, table), table.spins
+    unseen = shape.blank.variables[shape.visible :]
+    if method not in ("moments", "pseudolikelihood"):
+        raise InputError(f"method is {method!r}; it must be 'moments' or 'pseudolikelihood'")
+    if method == "pseudolikelihood" and (unseen or steps is not None):
+        raise InputError("pseudolikelihood takes neither hidden units nor steps; use the method 'moments'")
+    penalty = 1 / max(len(spins), _FEWEST_ROWS_FOR_A_PENALTY) if penalty is None else checks.number("penalty", penalty)
+    if penalty < 0 or (unseen and not penalty):
+        raise InputError(f"penalty is {penalty:g}; it must be 0 or more, and above 0 with hidden units")
+    steps = (_STEPS_WITH_HIDDEN if unseen else _STEPS) if steps is None else checks.whole("steps", steps, 1)
+    run = Run.begin(Target(shape.blank), seed, threads, "cpu", limited_budget(time_limit, None, progress))
+    run.ledger = Ledger()
+
+    def result(weights: Floats, steps: int, gap: float | None) -> Fit:
+        rows, notes = checks.frozen(bits.pack(spins)), tuple(_notes(shape, spins))
+        record = {"method": method, "penalty": penalty, "steps": steps, "seed": run.seed, "ledger": run.ledger}
+        return Fit(**_model_fields(shape.model(weights)), **record, hidden=unseen, moment_gap=gap, notes=notes, rows=rows)
+
+    start = None if unseen else Pseudolikelihood(shape, spins, clock.now() + run.budget.time_limit).best(penalty)
+    if method == "pseudolikelihood":
+        return result(start, 0, None)
+    training = Training(shape, spins, start, penalty, run)
+    gap, problem = training.until_sound(steps)
+    learnt = result(training.weights, training.steps, gap)
+    if problem:
+        remedies = "use fewer hidden units" if unseen else "use the method 'pseudolikelihood', which draws nothing"
+        raise NotConverged(
+            f"after {training.steps:,} steps {problem}; raise time_limit, raise penalty from {penalty:.2g}, or {remedies}",
+            fit=learnt,
+        )
+    return learnt
+
+
+def _model_fields(model: Model) -> dict[str, Any]:
+    return {field.name: getattr(model, field.name) for field in fields(Model)}
+
+
+def _notes(graph: Graph, spins: Spins) -> Iterator[str]:
+    """Constant columns, and coupled pairs that never take one of their four pairs of values."""
+    n, shown, (i, j) = graph.n, graph.visible, graph.ends
+    moments = moments_of(graph, np.pad(spins, ((0, 0), (0, n - shown))))
+    constant = np.abs(moments[:n]) == 1
+    a, b, both = moments[i], moments[j], moments[n:]
+    rarest = np.minimum(1 + both - np.abs(a + b), 1 - both - np.abs(a - b)) / 4
+    lacking = n + np.flatnonzero((rarest * len(spins) < 0.5) & ~constant[i] & ~constant[j])
+    for found, what in ((np.flatnonzero(constant[:shown]), "never changes"), (lacking, "lacks a pair of values")):
+        if len(found):
+            others = f", like {len(found) - 1:,} more" if len(found) > 1 else ""
+            yield f"{graph.name(found[0])} {what}{others}, so the penalty sets the weight"
