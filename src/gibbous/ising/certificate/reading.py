@@ -48,7 +48,9 @@ def dimod_rows(sample_set: Any, model: Model) -> Rows:
     if missing := [label for label in model.variables if label not in column]:
         raise InputError(f"the sample set lacks the model's variable {missing[0]!r}; were its samples relabelled?")
     if len(column) > model.n:
-        raise InputError(f"the sample set has {len(column):,} variables and the model {model.n:,}; they must be the same")
+        raise InputError(
+            f"the sample set has {len(column):,} variables and the model {model.n:,}; they must be the same"
+        )
     counts = checks.numbers("num_occurrences", record.num_occurrences)
     if (bad := (counts < 0) | (counts != np.floor(counts))).any():
         raise InputError(f"num_occurrences holds {counts[bad][0]:g}; counts are whole numbers, 0 or more")

@@ -171,7 +171,7 @@ def _terms(bqm: Any, variables: list[Any]) -> Terms:
 
 def _until(interrupt: Callable[[], Any] | None, batches: Iterable[Spins]) -> Spins:
     """The reads up to the first after which `interrupt` gives true, or raises."""
-    kept = []
+    kept: list[Spins] = []
     for batch in batches:
         for count in range(1, len(batch) + 1) if interrupt else ():
             try:

@@ -47,8 +47,8 @@ def usual_range(terms: Terms) -> list[float]:
         np.minimum.at(lightest, ends, present)
     if (least := float(lightest.min(initial=np.inf))) == math.inf:
         return [0.1, 1.0]
-    ends = math.log(2) / (2 * float(total.max())), math.log(100 * np.count_nonzero(lightest == least)) / (2 * least)
-    return [min(beta, _LARGEST_BETA) for beta in ends]
+    betas = math.log(2) / (2 * float(total.max())), math.log(100 * np.count_nonzero(lightest == least)) / (2 * least)
+    return [min(beta, _LARGEST_BETA) for beta in betas]
 
 
 def schedule(terms: Terms, kind: Any, ends: Any, given: Any, sweeps: Any, repeats: int) -> tuple[Floats, Any]:

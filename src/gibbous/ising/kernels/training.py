@@ -46,8 +46,8 @@ def pull_of_penalty(weights: Floats, centre: Floats, i: Ends, j: Ends) -> Floats
 
 
 @kernel
-def climb(weights: Floats, slope: Floats, centre: Floats, i: Ends, j: Ends, rate: float, step: int, past: Any) -> None:
-    """One step of Adam (Kingma and Ba), taken in the weights of spins less their `centre` (Montavon and Müller).
+def climb(slope: Floats, centre: Floats, i: Ends, j: Ends, rate: float, step: int, past: Any) -> Floats:
+    """A move of Adam (Kingma and Ba), taken in the weights of spins less their `centre` (Montavon and Müller).
 
     Centring keeps a coupling from standing in for a field. `past` has a row each for the slope's mean and square.
     """
@@ -60,7 +60,7 @@ def climb(weights: Floats, slope: Floats, centre: Floats, i: Ends, j: Ends, rate
         mean[k] += (1 - _MOMENTUM) * (moves[k] - mean[k])
         square[k] += (1 - _MEMORY) * (moves[k] * moves[k] - square[k])
         moves[k] = rate * mean[k] / (math.sqrt(square[k]) + 1e-3)
-        weights[k] += moves[k]
     for edge in range(len(i)):
-        weights[i[edge]] -= moves[n + edge] * centre[j[edge]]
-        weights[j[edge]] -= moves[n + edge] * centre[i[edge]]
+        moves[i[edge]] -= moves[n + edge] * centre[j[edge]]
+        moves[j[edge]] -= moves[n + edge] * centre[i[edge]]
+    return moves

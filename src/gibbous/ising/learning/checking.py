@@ -30,12 +30,13 @@ class Check(NamedTuple):
     problem: str | None
 
 
-def check(graph: Graph, weights: Floats, wanted: Floats, rows: int, run: Run, attempt: int) -> Check:
+def check(graph: Graph, weights: Floats, wanted: Floats, rows: int, penalty: float, run: Run, attempt: int) -> Check:
     """A gap may be half the moment's standard error in the data. Hidden units never quite settle, and get more room."""
     model, variance = graph.model(weights), np.maximum(1 - wanted**2, 0.0)
     allowed = np.maximum(widened(variance / rows, 1.0, rows, 0.0) / 2, _FINEST)
     if graph.visible < graph.n:
         allowed = np.full(len(wanted), _WITH_HIDDEN)
+    allowed *= 1 + penalty  # A large penalty turns the least noise in a weight into a large gap.
     if is_cheap(model):
         answers = exact(model, 1.0)
         found = np.concatenate([answers.mean_spins().value, answers.correlations().value])
@@ -47,8 +48,6 @@ def check(graph: Graph, weights: Floats, wanted: Floats, rows: int, run: Run, at
         found, worth = moments_of(graph, draws.states), min(len(draws), draws.agreement.renewals)
         error = widened(np.maximum(variance, 1 - found**2) / worth, 1.0, worth, 0.0)
         allowed = np.hypot(allowed, special.ndtri(_FALSE_ALARM / (2 * len(wanted))) * error)
-        import os
-        if os.environ.get("V"): print("   ", draws.method, draws.sweeps, len(draws), worth, allowed.max())
     gaps = np.abs(found - wanted)
     if gaps[k := int((gaps / allowed).argmax())] <= allowed[k]:
         return Check(float(gaps.max()), None)

@@ -31,6 +31,8 @@ class Data(NamedTuple):
 def read_data(data: Any, variables: Iterable[Hashable] | None = None) -> Data:
     """`variables` labels the columns of an array, or picks those of a frame."""
     values, labels, vartype = _unwrapped(data)
+    if not values.ndim:
+        raise InputError(f"data is {data!r:.60}; give an array or a frame, such as polars.read_csv makes of a file")
     if values.ndim != 2 or not values.shape[1]:
         raise InputError(f"data has shape {values.shape}; it must be a table, with a row for each observation")
     if not len(values):
@@ -79,13 +81,15 @@ def _unwrapped(data: Any) -> tuple[Any, tuple[Hashable, ...] | None, Vartype | N
     if hasattr(data, "columns") and hasattr(data, "to_numpy"):
         return data.to_numpy(), tuple(data.columns), None
     try:
-        return (data.toarray() if sparse.issparse(data) else _array(data)), None, None
+        return _array(data), None, None
     except ValueError:
         raise InputError("data is ragged; every row must have the same columns") from None
 
 
 def _array(data: Any) -> Any:
-    return data.astype(float).filled(np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
+    if sparse.issparse(data):
+        return sparse.csr_array(data).toarray()  # type: ignore[call-overload]
+    return np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
 
 
 def _once_each(labels: tuple[Hashable, ...]) -> tuple[Hashable, ...]:

@@ -1,8 +1,7 @@
 """`fit`, and its result."""
 
-import math
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,6 @@ from gibbous.runs import clock, seeds
 from gibbous.runs.budget import Listener
 from gibbous.stats import Estimate
 
-_STEPS, _STEPS_WITH_HIDDEN = 300, 1000
 _FEWEST_ROWS_FOR_A_PENALTY = 1000
 
 
@@ -39,7 +37,7 @@ class Fit(Model):
         ledger: What the training would cost on a sampling chip.
         moment_gap: The largest gap between a moment of the model and the one that the data ask for, as the last check
             measured it. None for pseudolikelihood, which does not match moments.
-        notes: Weights that only the penalty keeps finite.
+        notes: Weights that only the penalty keeps finite, and whether the time limit ended the training.
         rows: The data, at a bit a value.
     """
 
@@ -116,30 +114,41 @@ def fit(
         raise InputError(f"method is {method!r}; it must be 'moments' or 'pseudolikelihood'")
     if method == "pseudolikelihood" and (unseen or steps is not None):
         raise InputError("pseudolikelihood takes neither hidden units nor steps; use the method 'moments'")
-    penalty = 1 / max(len(spins), _FEWEST_ROWS_FOR_A_PENALTY) if penalty is None else checks.number("penalty", penalty)
-    if penalty < 0 or (unseen and not penalty):
-        raise InputError(f"penalty is {penalty:g}; it must be 0 or more, and above 0 with hidden units")
-    steps = (_STEPS_WITH_HIDDEN if unseen else _STEPS) if steps is None else checks.whole("steps", steps, 1)
+    strength = 1 / max(len(spins), _FEWEST_ROWS_FOR_A_PENALTY) if penalty is None else checks.number("penalty", penalty)
+    if strength < 0 or (unseen and not strength):
+        raise InputError(f"penalty is {strength:g}; it must be 0 or more, and above 0 with hidden units")
+    steps = None if steps is None else checks.whole("steps", steps, 1)
     run = Run.begin(Target(shape.blank), seed, threads, "cpu", limited_budget(time_limit, None, progress))
     run.ledger = Ledger()
 
-    def result(weights: Floats, steps: int, gap: float | None) -> Fit:
-        rows, notes = checks.frozen(bits.pack(spins)), tuple(_notes(shape, spins))
-        record = {"method": method, "penalty": penalty, "steps": steps, "seed": run.seed, "ledger": run.ledger}
-        return Fit(**_model_fields(shape.model(weights)), **record, hidden=unseen, moment_gap=gap, notes=notes, rows=rows)
-
-    start = None if unseen else Pseudolikelihood(shape, spins, clock.now() + run.budget.time_limit).best(penalty)
-    if method == "pseudolikelihood":
-        return result(start, 0, None)
-    training = Training(shape, spins, start, penalty, run)
-    gap, problem = training.until_sound(steps)
-    learnt = result(training.weights, training.steps, gap)
-    if problem:
-        remedies = "use fewer hidden units" if unseen else "use the method 'pseudolikelihood', which draws nothing"
-        raise NotConverged(
-            f"after {training.steps:,} steps {problem}; raise time_limit, raise penalty from {penalty:.2g}, or {remedies}",
-            fit=learnt,
+    def result(weights: Floats, steps: int, gap: float | None, *notes: str) -> Fit:
+        model = shape.model(weights)
+        i, j, J = (checks.frozen(values[model.J != 0]) for values in (model.i, model.j, model.J))
+        return Fit(
+            **_model_fields(replace(model, i=i, j=j, J=J)),
+            hidden=unseen,
+            method=method,
+            penalty=strength,
+            steps=steps,
+            seed=run.seed,
+            ledger=run.ledger,
+            moment_gap=gap,
+            notes=(*_notes(shape, spins), *notes),
+            rows=checks.frozen(bits.pack(spins)),
         )
+
+    start = None
+    if not unseen:
+        start = Pseudolikelihood(shape, spins, clock.now() + run.budget.time_limit).best(strength)
+        if method == "pseudolikelihood":
+            return result(start, 0, None)
+    training = Training(shape, spins, start, strength, run)
+    gap, problem = training.until_sound(steps)
+    learnt = result(training.weights, training.steps, gap, *["the time limit cut training short"] * training.cut_short)
+    if problem:
+        smaller = "use fewer hidden units" if unseen else "give a sparser graph"
+        remedies = f"raise time_limit, raise penalty from {strength:.2g}, or {smaller}"
+        raise NotConverged(f"after {training.steps:,} steps, {problem}; {remedies}", fit=learnt)
     return learnt
 
 

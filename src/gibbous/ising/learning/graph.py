@@ -104,16 +104,25 @@ def _nodes_and_pairs(graph: Any, data: Data) -> tuple[Labels, list[tuple[Hashabl
         return labels, [(labels[a], labels[b]) for a, b in zip(graph.i.tolist(), graph.j.tolist(), strict=True)]
     if hasattr(graph, "nodes") and hasattr(graph, "edges"):
         return tuple(graph.nodes), list(graph.edges())
-    width = data.spins.shape[1]
-    if getattr(graph, "shape", None) == (width, width) and (width != 2 or sparse.issparse(graph)):
-        labels, entries = data.labels or tuple(range(width)), sparse.triu(abs(matrix := sparse.coo_array(graph)), 1)
-        ends = zip(*(entries + sparse.triu(abs(matrix).T, 1)).nonzero(), strict=True)
-        return labels, [(labels[a], labels[b]) for a, b in ends]
+    labels = data.labels or tuple(range(data.spins.shape[1]))
+    if hasattr(graph, "columns") and hasattr(graph, "to_numpy"):
+        labels, graph = tuple(graph.columns), graph.to_numpy()
+    if getattr(graph, "shape", None) == (len(labels),) * 2 and (len(labels) != 2 or sparse.issparse(graph)):
+        return labels, [(labels[a], labels[b]) for a, b in _entries(graph)]
     with suppress(TypeError):
         pairs = [tuple(pair) for pair in (graph.tolist() if isinstance(graph, np.ndarray) else graph)]
         if all(len(pair) == 2 for pair in pairs):
             return tuple(dict.fromkeys(chain.from_iterable(pairs))), pairs
-    raise InputError(f"graph is {graph!r:.60}; it must be pairs of labels, a NetworkX graph, a square matrix or a Model")
+    raise InputError(
+        f"graph is {graph!r:.60}; it must be pairs of labels, a NetworkX graph, a square matrix or a Model"
+    )
+
+
+def _entries(matrix: Any) -> set[tuple[int, int]]:
+    entries = {(a, b) for a, b in zip(*(ends.tolist() for ends in matrix.nonzero()), strict=True) if a != b}
+    if len({a < b for a, b in entries}) > 1 and entries != {(b, a) for a, b in entries}:
+        raise InputError("graph is a square matrix whose pattern is neither symmetric nor triangular; give pairs")
+    return entries
 
 
 def _labels_by_position(graph: Any, nodes: Labels, named: Labels, width: int, hidden: int) -> Labels:

@@ -1,6 +1,7 @@
 """The log-likelihood of data under any model: exact where the sums are cheap, and otherwise through `log_z`."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,10 +22,10 @@ from gibbous.ising.target import Floats
 from gibbous.runs import clock, seeds
 from gibbous.runs.arguments import instance
 from gibbous.stats import Estimate, hypotheses
-from gibbous.stats.combining import weighted_sum
+from gibbous.stats.combining import stacked, weighted_sum
 
 _MOST_TERMS, _TERMS_AT_ONCE = 1 << 27, 1 << 17
-_LADDERS, _FALSE_ALARM = 64, 1e-4
+_LADDERS, _FALSE_ALARM, _ROUNDING = 64, 1e-4, 1e-13
 _BOUND_STARTS, _BOUND_STEPS = 256, 20
 
 
@@ -46,8 +47,8 @@ def log_likelihood(
     Raises:
         NotConverged: log Z could not be measured in time, or missed a mode in which some of the data lie.
 
-    >>> log_likelihood(Model.from_ising({"a": 0.0, "b": 0.0}, {}), [[0, 1], [1, 1]])
-    Estimate(-1.386294361, exact)
+    >>> round(log_likelihood(Model.from_ising({"a": 0.0, "b": 0.0}, {}), [[0, 1], [1, 1]]).value, 4)
+    -1.3863
     """
     is_hidden = np.zeros(instance("model", model, Model).n, bool)
     is_hidden[[model.index(label) for label in hidden]] = True
@@ -59,9 +60,15 @@ def log_likelihood(
     different, shares = different_rows(spins)
     states = np.zeros((len(different), model.n), np.int8)
     states[:, ~is_hidden] = different
-    sums = _Sums(model, checks.positive("precision", precision), checks.positive("time_limit", time_limit), seed, threads)
+    sums = _Sums(
+        model, checks.positive("precision", precision), checks.positive("time_limit", time_limit), seed, threads
+    )
     rows = sums.of_rows(states, shares)
-    return weighted_sum([weighted_sum(list(rows), shares), sums.of_all(states, rows)], [1, -1])
+    rounding = Estimate(
+        0.0, _ROUNDING * (model.n + abs(model.offset) + abs(model.h).sum() + abs(model.J).sum()), np.inf
+    )
+    mean = weighted_sum([weighted_sum(rows, shares), sums.of_all(states, rows), rounding], [1, -1, 1])
+    return replace(mean, value=min(mean.value, 0.0), highest=0.0)
 
 
 class _Sums:
@@ -79,7 +86,7 @@ class _Sums:
         for k, clamp in enumerate(clamps):
             options = self._options(f"the hidden units were summed out for {k:,} of {len(clamps):,} different rows")
             parts.append(exact(self.model, 1.0, clamp=clamp).log_z() if cheap else self._clamped(clamp, k, options))
-        return Estimate(*np.array([(part.value, part.stderr, part.ess, part.tau_int, part.dof) for part in parts]).T)
+        return stacked(parts)
 
     def _clamped(self, clamp: Clamp, k: int, options: dict[str, Any]) -> Estimate:
         return log_z(self.model, 1.0, clamp=clamp, precision=self.precision, seed=seeds.key(self.seed, k), **options)
@@ -96,7 +103,9 @@ class _Sums:
         best_first = np.where(means > 0, 1, -1)[np.argsort(-bounds)]
         run = partial(sample, model, 1.0, log_z=True, precision=self.precision * 2**0.5 / 5)
         options = self._options("log Z was not reached")
-        spread = run(seed=seeds.key(self.seed, "spread"), **{**options, "time_limit": options["time_limit"] / 2}).log_z()
+        spread = run(
+            seed=seeds.key(self.seed, "spread"), **{**options, "time_limit": options["time_limit"] / 2}
+        ).log_z()
         starts = best_first[np.arange(_LADDERS) * len(best_first) // _LADDERS]
         options = self._options("log Z was measured only once")
         from_data = run(initial_states=starts, seed=seeds.key(self.seed, "data"), **options).log_z()

@@ -54,11 +54,14 @@ class Chains:
         self.ensemble.write(np.repeat(self.ensemble.coldest()[:, None], rungs, axis=1))
 
     def program(self, weights: Floats) -> None:
-        h, weight = weights[self._fields], weights[self._entries]
-        layout = self.target.layout._replace(h=h, weight=weight, energy_h=h[None], energy_weight=weight[None])
+        layout = self._layout(weights)
         self.ensemble.device.reweigh(layout)  # type: ignore[attr-defined]
-        self._flips = self._flips._replace(pull=h[self._flips.sites])
+        self._flips = self._flips._replace(pull=layout.h[self._flips.sites])
         self.ensemble.run.ledger += Ledger(writes=self.graph.n)
+
+    def _layout(self, weights: Floats) -> Any:
+        h, weight = weights[self._fields], weights[self._entries]
+        return self.target.layout._replace(h=h, weight=weight, energy_h=h[None], energy_weight=weight[None])
 
     def moments(self, draws: int, sweeps: int) -> Floats:
         from gibbous.ising.kernels.training import count_moments
@@ -87,6 +90,10 @@ class Observed:
         """The moments of all the data, or of many rows."""
         return self._moments
 
+    def examples(self, weights: Floats, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+        """Whole states for these rows, or as many others, with hidden units at their means if those are known."""
+        return self.spins[rows].astype(np.float32)
+
 
 class Summed:
     """Hidden units with no coupling among them are independent once a row is clamped, so their means are known.
@@ -113,13 +120,21 @@ class Summed:
 
     def whole(self, weights: Floats) -> Floats:
         parts = np.array_split(self.spins, -(-len(self.spins) // _MOST_CHECKED))
-        return np.asarray(sum(self._moments(weights, part) * len(part) for part in parts)) / len(self.spins)
+        return np.asarray(sum(self._moments(weights, part) * len(part) / len(self.spins) for part in parts))
+
+    def examples(self, weights: Floats, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+        spins = self.spins[rows].astype(np.float32)
+        return np.hstack([spins, self._means(weights, spins)])
+
+    def _means(self, weights: Floats, spins: NDArray[np.float32]) -> NDArray[np.float32]:
+        n, shown = self.graph.n, self.graph.visible
+        couplings = np.zeros((shown, n - shown), np.float32)
+        couplings.ravel()[self._cells] = weights[self._across]
+        return np.asarray(-np.tanh(spins @ couplings + weights[shown:n].astype(np.float32)))
 
     def _moments(self, weights: Floats, rows: Spins) -> Floats:
         n, shown, spins = self.graph.n, self.graph.visible, rows.astype(np.float32)
-        couplings = np.zeros((shown, n - shown), np.float32)
-        couplings.ravel()[self._cells] = weights[self._across]
-        means, evenly = -np.tanh(spins @ couplings + weights[shown:n].astype(np.float32)), np.float32(1 / len(rows))
+        means, evenly = self._means(weights, spins), np.float32(1 / len(rows))
         moments = self._observed.copy()
         moments[shown:n] = means.sum(axis=0) * evenly
         # The batch's own means would add noise that the known ones take out again.
@@ -142,13 +157,19 @@ class Clamped:
 
     def batch(self, weights: Floats) -> Floats:
         self._chains.program(weights)
-        return np.mean([self._visit(k, 1, _CLAMPED_SWEEPS) for k in next(self._batches)], axis=0)
+        return np.asarray(np.mean([self._visit(k, 1, _CLAMPED_SWEEPS) for k in next(self._batches)], axis=0))
 
     def whole(self, weights: Floats) -> Floats:
         self._chains.program(weights)
         sets = range(min(len(self._words), _MOST_CHECKED // CHAINS))
         moments = np.mean([self._visit(k, _SETTLING_SWEEPS // _CLAMPED_SWEEPS, _CLAMPED_SWEEPS) for k in sets], axis=0)
         return np.asarray(moments)
+
+    def examples(self, weights: Floats, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+        words = self._words[: len(rows) // CHAINS].reshape(1, -1, self.graph.n)
+        packed = bits.blank(words.shape[1] * LANES, 1, self.graph.n)
+        self._chains.target.write_rows(words, packed)
+        return bits.unpack(packed[:, 0], self.graph.n).astype(np.float32)
 
     def _visit(self, k: int, draws: int, sweeps: int) -> Floats:
         ensemble = self._chains.ensemble

@@ -25,8 +25,8 @@ class Pseudolikelihood:
         different, shares = different_rows(spins)
         size = max(64, _CELLS_AT_ONCE // graph.n)
         self._parts = [(different[k : k + size].T.copy(), shares[k : k + size]) for k in range(0, len(shares), size)]
-        self._centre, (i, j) = spins.mean(axis=0), graph.ends
-        self._dense = 2 * len(i) >= _DENSE_FROM * graph.n**2
+        self._centre = spins.mean(axis=0)
+        self._dense = 2 * len(graph.ends[0]) >= _DENSE_FROM * graph.n**2
 
     def best(self, penalty: float) -> Floats:
         """The weights. With no penalty, it refuses data for which they would be infinite."""

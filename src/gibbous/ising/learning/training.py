@@ -1,22 +1,26 @@
 """Maximum likelihood by persistent chains (Younes; Tieleman), in rounds that each end with a check by fresh ones."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from gibbous.ising.learning.checking import Check, check
 from gibbous.ising.learning.graph import Graph
 from gibbous.ising.learning.phases import CHAINS, Chains, data_phase
+from gibbous.ising.learning.stiffness import EXAMPLES, Softener
 from gibbous.ising.samplers.ensemble import Run
 from gibbous.ising.samples.rows import Spins
 from gibbous.ising.target import Floats
 from gibbous.runs import seeds
 from gibbous.runs.budget import Exhausted
 
-_RATE, _RATE_WITH_HIDDEN, _FIRST_SPREAD = 0.03, 0.2, 0.3  # each over the root of a unit's degree
+_RATE, _RATE_FROM_BLANK, _FIRST_SPREAD = 0.03, 0.2, 0.3  # each over the root of a unit's degree
+_STEPS, _STEPS_WITH_HIDDEN = 300, 1000
 _SWEEPS, _DRAWS_FOR_A_ROW = 4, 40
 _WARM_UP_STEPS, _FALLING, _AVERAGED, _AVERAGED_WITH_HIDDEN = 10, 0.7, 0.6, 0.2  # The shares are of a round's end.
-_CENTRING = 0.1
+_CENTRING, _STEPS_TO_RENEW = 0.1, 20
+_WRECKED = 0.3  # a gap in a moment
 
 
 class Training:
@@ -24,51 +28,67 @@ class Training:
 
     def __init__(self, graph: Graph, spins: Spins, start: Floats | None, penalty: float, run: Run) -> None:
         self.graph, self.rows, self.penalty, self.run, self.steps = graph, len(spins), penalty, run, 0
+        self.cut_short = False
         self._hidden, (i, j) = graph.n - graph.visible, graph.ends
         rng, degrees = seeds.generator(run.seed, "first weights"), np.bincount(np.append(i, j), minlength=graph.n)
         self._scale = 1 / math.sqrt(max(1.0, degrees.mean()))
         self._centre = np.pad(spins.mean(axis=0), (0, self._hidden))
-        if start is None:
-            fields = -np.arctanh(self._centre * self.rows / (self.rows + 1))
-            start = graph.uncentred(np.append(fields, rng.normal(0, _FIRST_SPREAD * self._scale, len(i))), self._centre)
-        self.weights = start.copy()
+        fields = -np.arctanh(self._centre * self.rows / (self.rows + 1))
+        couplings = rng.normal(0, _FIRST_SPREAD * self._scale if self._hidden else 0.0, len(i))
+        blank = graph.uncentred(np.append(fields, couplings), self._centre)
+        self._restarts, self._rng = [blank] if start is None else [start, blank], rng
+        self.weights = self._restarts[0].copy()
         self._data, self._free = data_phase(graph, spins, run), Chains(graph, run)
         starts = np.pad(spins[rng.integers(len(spins), size=CHAINS)], ((0, 0), (0, self._hidden)))
         self._free.ensemble.write(self._free.words_of(starts)[0])
 
-    def until_sound(self, steps: int) -> Check:
-        """Train until a check passes or the time is up. After a failure the chains are tempered, and then run longer."""
-        rate, attempt = self._scale * (_RATE_WITH_HIDDEN if self._hidden else _RATE), 0
+    def until_sound(self, steps: int | None) -> Check:
+        """Train until a check passes or the time is up.
+
+        After a failure the chains are tempered and the steps softened, and later rounds take twice the work each.
+        """
+        usual = _STEPS_WITH_HIDDEN if self._hidden else _STEPS
+        steps = steps or usual
+        rate, attempt = self._scale * (_RATE_FROM_BLANK if self._hidden else _RATE), 0
         draws = 2 if self._hidden else int(np.clip(_DRAWS_FOR_A_ROW * self.rows / (steps * CHAINS), 4, 256))
         while True:
             self.run.budget.stage = f"training round {attempt + 1}"
             try:
-                self._round(steps, rate, draws)
+                self._round(steps, rate, draws, careful=attempt > 0)
             except Exhausted:
+                self.cut_short = True
                 return self._check(attempt)
             verdict = self._check(attempt)
-            import os
-            if os.environ.get("V"): print("  round", attempt, steps, round(self.run.budget.seconds,2), verdict)
             if verdict.problem is None or self.run.budget.seconds >= self.run.budget.time_limit:
                 return verdict
             if attempt:
                 steps, draws = (2 * steps, draws) if attempt % 2 else (steps, 2 * draws)
             else:
+                steps = max(steps, usual)
                 self._free.temper(int(np.clip(1.5 * math.sqrt(self.graph.n), 6, 32)))
-            rate, attempt = rate * 0.7, attempt + 1
+            if self._restarts and not verdict.gap < _WRECKED:  # Stuck chains do harm that is slow to undo.
+                self.weights, self._centre[self.graph.visible :] = self._restarts.pop(0).copy(), 0.0
+                rate = self._scale * (_RATE if self._restarts else _RATE_FROM_BLANK)
+            else:
+                rate *= 1 - 0.3 / max(attempt - 1, 1)
+            attempt += 1
 
-    def _round(self, steps: int, rate: float, draws: int) -> None:
+    def _round(self, steps: int, rate: float, draws: int, careful: bool) -> None:
         from gibbous.ising.kernels.training import climb
 
         weights, centre, hidden = self.weights.copy(), self._centre, slice(self.graph.visible, self.graph.n)
         past, averaged = np.zeros((2, len(weights))), 0
+        soften: Callable[[Floats], Floats] = np.asarray
         for step in range(1, steps + 1):
+            if careful and (step == 1 or (self._hidden and step % _STEPS_TO_RENEW == 0)):
+                examples = self._data.examples(weights, self._rng.integers(self.rows, size=EXAMPLES))
+                soften = Softener(self.graph, examples)
             data, left = self._data.batch(weights), 1.02 - step / steps
             self._free.program(weights)
             slope = self._free.moments(draws, _SWEEPS) - self._wanted(data, weights)
             centre[hidden] += _CENTRING * (data[hidden] - centre[hidden])
             pace = rate * min(step / _WARM_UP_STEPS, 1.0, left / _FALLING)
-            climb(weights, slope, centre, *self.graph.ends, pace, step, past)
+            weights += soften(climb(soften(slope), centre, *self.graph.ends, pace, step, past))
             averaged += left < (_AVERAGED_WITH_HIDDEN if self._hidden else _AVERAGED)
             self.weights += (weights - self.weights) / max(averaged, 1)
             self.steps += 1
@@ -84,4 +104,4 @@ class Training:
         billed, limit, budget.time_limit = run.ledger, budget.time_limit, math.inf
         wanted = self._wanted(self._data.whole(self.weights), self.weights)
         run.ledger, budget.time_limit = billed, limit
-        return check(self.graph, self.weights, wanted, self.rows, run, attempt)
+        return check(self.graph, self.weights, wanted, self.rows, self.penalty, run, attempt)

@@ -72,7 +72,7 @@ def from_dimod(model: Any, sample_set: Any, *, beta: float | None = None, clamp:
     if beta is None:
         return SampleSet(target, rows, lambda: energies, no_distribution, Search(_METHOD), _METHOD)
     rho = sample_set.info.get("rho")
-    reads = Reads(checks.inverse_temperature(beta), float(rho) if isinstance(rho, Real) and rho > 1 else 1.0)
+    reads = Reads(checks.inverse_temperature(beta), float(rho) if isinstance(rho, Real) and float(rho) > 1 else 1.0)
     return SampleSet(target, rows, lambda: energies, _if_certified, reads, _METHOD)
 
 
