@@ -18,7 +18,7 @@ from gibbous.runs.workers import available_cores, share_out
 
 _HEAT_BATH_EVERY = 8  # Metropolis sweeps in a fixed order are not ergodic by themselves.
 _FEWEST_TO_FOCUS, _PILOT_SWEEPS = 48, 24
-_SPINS_IN_A_BATCH, _MOST_LANES = 1 << 22, 1024
+_SPINS_IN_A_BATCH, _FEWEST_LANES, _MOST_LANES = 1 << 24, 64, 1024
 # Rough nanoseconds, used only to choose the kernel and to size pieces of work.
 _SPIN_NS, _ENTRY_NS, _ROW_NS, _ROW_ENTRY_NS = 4.0, 0.08, 4.0, 0.45
 _SET_UP_NS, _SET_UP_ENTRY_NS, _PIECE_NS, _BATCH_NS = 8e5, 60.0, 1e8, 2e6
@@ -27,7 +27,8 @@ _SET_UP_NS, _SET_UP_ENTRY_NS, _PIECE_NS, _BATCH_NS = 8e5, 60.0, 1e8, 2e6
 class Annealer:
     """Reads of one model. Its results depend on the seed and never on the threads."""
 
-    def __init__(self, terms: Terms, seed: int, threads: int | None) -> None:
+    def __init__(self, terms: Terms, seed: int, threads: int | None, interruptible: bool) -> None:
+        self._most_batches = 1 if interruptible else _MOST_LANES // _FEWEST_LANES
         self.terms, self.n, self.seed, self.threads = terms, len(terms.h), seed, threads
         self._sweep_ns = 20 + _SPIN_NS * self.n + 2 * _ENTRY_NS * len(terms.J)
 
@@ -87,7 +88,8 @@ class Annealer:
 
     def _in_lanes(self, betas: Floats, strict: bool, starts: Spins | None, reads: int) -> Iterator[Spins]:
         target = self._target
-        size = 2 * LANES * int(np.clip(_SPINS_IN_A_BATCH // (2 * LANES * self.n), 1, _MOST_LANES // (2 * LANES)))
+        target.paths.allows_bits = False  # That path has only the heat bath, which anneals less far in a sweep.
+        size = _FEWEST_LANES * int(np.clip(_SPINS_IN_A_BATCH // (_FEWEST_LANES * self.n), 1, self._most_batches))
         for first in range(0, reads, size):
             run = Run.begin(target, seeds.key(self.seed, "lanes", first), self.threads, "cpu", Budget())
             ensemble = Ensemble(target, min(size, reads - first), run, searching=True)

@@ -88,7 +88,8 @@ class AnnealingSampler(_Sampler, dimod.Initialized):  # type: ignore[name-define
         reads, starts = self._starts(bqm, variables, initial_states, initial_states_generator, num_reads, seed)
         kind = "geometric" if beta_schedule_type is None else beta_schedule_type
         betas, ends = schedule(terms, kind, beta_range, beta_schedule, num_sweeps, repeats)
-        annealer = Annealer(terms, seed, None if threads is None else whole("threads", threads, 1))
+        threads = None if threads is None else whole("threads", threads, 1)
+        annealer = Annealer(terms, seed, threads, interruptible=bool(interrupt_function))
         strict = beta_range is not None or beta_schedule_type is not None
         betas = np.repeat(betas if strict else annealer.focus(betas), repeats)
 

@@ -22,13 +22,15 @@ _LANES_FOR_A_ROW = 8  # A row of sites costs as much as so many sites in lanes d
 class Paths:
     """A layout's paths, each built when it is first wanted."""
 
+    allows_bits = True
+
     def __init__(self, layout: Layout) -> None:
         self.layout, self._built = layout, dict[Any, Path]()
 
     def choose(self, chains: int, rungs: int) -> Path:
         """`rungs` is 0 for a search, whose β changes with every sweep."""
         path = self._without_bits(chains, rungs)
-        if chains >= FEWEST_CHAINS_FOR_BITS and (bits := self._get(Bits.of)) is not None:
+        if self.allows_bits and chains >= FEWEST_CHAINS_FOR_BITS and (bits := self._get(Bits.of)) is not None:
             return min(path, bits, key=lambda each: each.sweep_ns * -(-chains // each.chains))
         return path
 
