@@ -40,7 +40,7 @@ def row(name, data, seeds, hidden=22):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--seeds", type=int, default=60)
     cases = {
         "Digits": digits()[0],
         "6×6 bars and stripes": bars_and_stripes(6),

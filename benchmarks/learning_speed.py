@@ -1,6 +1,6 @@
 """`ising.fit` beside scikit-learn's BernoulliRBM on its digits, by held-out log-likelihood, on one core.
 
-`--search` tries a grid of the peer's settings and prints its best, which are the ones in BEST.
+`--search` tries a grid of the peer's settings and prints its best, and BEST has the quickest within 0.05 of that.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from timing import print_table, timed
 
 RATES_AND_BATCHES = [(0.003, 10), (0.01, 10), (0.03, 10), (0.01, 35), (0.03, 35), (0.1, 35), (0.03, 100), (0.1, 100)]
 EPOCHS = (100, 200, 400, 800, 1600)
-BEST = {16: (0.01, 10, 800), 64: (0.01, 10, 800)}  # by hidden units: the rate, the batch and the epochs
+BEST = {16: (0.03, 100, 1600), 64: (0.01, 35, 1600)}  # by hidden units: the rate, the batch and the epochs
 SEEDS = range(3)
 
 

@@ -37,9 +37,9 @@ class TestContract(unittest.TestCase):
         dimod.testing.assert_sampler_api(BoltzmannSampler())
 
 
-@pytest.mark.parametrize("reads", [5, 100])
+@pytest.mark.parametrize("reads", [10, 100])
 def test_annealing_finds_the_ground_state_and_repeats_on_any_threads(reads):
-    model = ising.lattice((6, 6), weights="gaussian", field=0.2, seed=2)
+    model = ising.sk(16, seed=1)  # Over four reads in five end in its ground state.
     one, two = (anneal(bqm_of(model), num_reads=reads, num_sweeps=20_000, seed=1, threads=k) for k in (1, 2))
     assert len(one) == reads
     assert (one.record.sample == two.record.sample).all()

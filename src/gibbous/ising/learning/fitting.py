@@ -24,7 +24,7 @@ from gibbous.runs import clock, seeds
 from gibbous.runs.budget import Listener
 from gibbous.stats import Estimate
 
-_FEWEST_ROWS_FOR_A_PENALTY = 1000
+_PENALTY, _PENALTY_WITH_HIDDEN, _FEWEST_ROWS = 1.0, 4.0, 1000
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -114,7 +114,8 @@ def fit(
         raise InputError(f"method is {method!r}; it must be 'moments' or 'pseudolikelihood'")
     if method == "pseudolikelihood" and (unseen or steps is not None):
         raise InputError("pseudolikelihood takes neither hidden units nor steps; use the method 'moments'")
-    strength = 1 / max(len(spins), _FEWEST_ROWS_FOR_A_PENALTY) if penalty is None else checks.number("penalty", penalty)
+    strength = (_PENALTY_WITH_HIDDEN if unseen else _PENALTY) / max(len(spins), _FEWEST_ROWS)
+    strength = strength if penalty is None else checks.number("penalty", penalty)
     if strength < 0 or (unseen and not strength):
         raise InputError(f"penalty is {strength:g}; it must be 0 or more, and above 0 with hidden units")
     steps = None if steps is None else checks.whole("steps", steps, 1)
@@ -139,7 +140,8 @@ def fit(
 
     start = None
     if not unseen:
-        start = Pseudolikelihood(shape, spins, clock.now() + run.budget.time_limit).best(strength)
+        objective = Pseudolikelihood(shape, spins, clock.now() + run.budget.time_limit)
+        start = objective.best(strength, roughly=method == "moments")
         if method == "pseudolikelihood":
             return result(start, 0, None)
     training = Training(shape, spins, start, strength, run)
@@ -148,7 +150,8 @@ def fit(
     if problem:
         smaller = "use fewer hidden units" if unseen else "give a sparser graph"
         remedies = f"raise time_limit, raise penalty from {strength:.2g}, or {smaller}"
-        raise NotConverged(f"after {training.steps:,} steps, {problem}; {remedies}", fit=learnt)
+        message = f"after {training.steps:,} steps, {problem}; {remedies}. This error's .fit has the unproven weights"
+        raise NotConverged(message, fit=learnt)
     return learnt
 
 

@@ -67,7 +67,7 @@ class Chains:
         from gibbous.ising.kernels.training import count_moments
 
         ladder, total = len(self.betas) > 1, np.zeros(self.graph.n + len(self._ends[0]))
-        moves = Moves(1, 2 * -(-sweeps // 2), self._flips) if ladder else Moves(sweeps)
+        moves = Moves(sweeps // 2, 2, self._flips) if ladder else Moves(sweeps)
         for block in self.ensemble.draws(self.betas, moves, draws, keep=True, measure=ladder):
             by_site = np.ascontiguousarray(block.states.reshape(-1, self.graph.n).T).view(np.uint64)
             total += len(block.states) / draws * count_moments(by_site, CHAINS * len(block.states), *self._ends)

@@ -1,5 +1,6 @@
 """Maximum pseudolikelihood (Besag): the weights under which each spin is likeliest, given all the others."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from gibbous.ising.target import Floats
 from gibbous.runs import clock
 
 _CELLS_AT_ONCE, _DENSE_FROM = 1 << 17, 1 / 32
-_FLAT, _FLAT_ENOUGH, _MOST_STEPS = 1e-6, 1e-4, 20_000
+_FLAT, _FLAT_ENOUGH = 1e-6, 0.1  # a slope, and one in standard errors, which does after so many `_STEPS`
+_STEPS, _MOST_STEPS = 200, 20_000
 _FAINT, _MOST_DRIFT = (1e-3, 1e-5), 0.05
 
 
@@ -28,13 +30,13 @@ class Pseudolikelihood:
         self._centre = spins.mean(axis=0)
         self._dense = 2 * len(graph.ends[0]) >= _DENSE_FROM * graph.n**2
 
-    def best(self, penalty: float) -> Floats:
+    def best(self, penalty: float, *, roughly: bool) -> Floats:
         """The weights. With no penalty, it refuses data for which they would be infinite."""
         if penalty:
-            return self._plain(self._minimise(penalty, None))
+            return self._plain(self._minimise(penalty, None, math.inf if roughly else _FLAT_ENOUGH / self.rows**0.5))
         # Weights that the data bound come to rest as the penalty fades, and the others keep growing.
-        before = self._minimise(_FAINT[0] / self.rows, None)
-        after = self._minimise(_FAINT[1] / self.rows, before)
+        before = self._minimise(_FAINT[0] / self.rows, None, 0.0)
+        after = self._minimise(_FAINT[1] / self.rows, before, 0.0)
         if (drift := np.abs(after - before)).max() > _MOST_DRIFT:
             raise Refused(
                 f"nothing in the data bounds the weight of {self.graph.name(int(drift.argmax()))}, since some column "
@@ -45,25 +47,34 @@ class Pseudolikelihood:
     def _plain(self, centred: Floats) -> Floats:
         return self.graph.uncentred(centred, self._centre)
 
-    def _minimise(self, penalty: float, start: Floats | None) -> Floats:
+    def _minimise(self, penalty: float, start: Floats | None, enough: float) -> Floats:
         n, (i, j), centre = self.graph.n, self.graph.ends, self._centre
         variance = 1 - centre**2
         scale = 1 / np.sqrt(np.concatenate([variance, 2 * variance[i] * variance[j]]) + max(penalty, 1 / self.rows))
         if start is None:
             start = np.concatenate([-np.arctanh(centre * self.rows / (self.rows + 1)), np.zeros(len(i))])
 
+        steepest: list[float] = []
+
         def objective(x: Floats) -> tuple[float, Floats]:
             if clock.now() > self.deadline:
-                raise NotConverged("the time ran out before the pseudolikelihood had settled; raise time_limit")
+                raise NotConverged("the time ran out before the pseudolikelihood settled; raise time_limit or penalty")
             centred = x * scale
             value, slope = self._surprise(self._plain(centred))
             slope[n:] -= slope[i] * centre[j] + slope[j] * centre[i]
-            return value + penalty / 2 * float(np.square(centred).sum()), (slope + penalty * centred) * scale
+            slope = (slope + penalty * centred) * scale
+            steepest.append(np.abs(slope).max())
+            return value + penalty / 2 * float(np.square(centred).sum()), slope
 
-        flat = min(_FLAT, penalty / 100)
-        options: Any = {"gtol": flat, "ftol": 0.0, "maxiter": _MOST_STEPS, "maxfun": 2 * _MOST_STEPS}
-        found = optimize.minimize(objective, start / scale, jac=True, method="L-BFGS-B", options=options)
-        if np.abs(found.jac).max() > _FLAT_ENOUGH:
+        def stop_if_flat_enough(_: Floats) -> None:
+            if len(steepest) > _STEPS and steepest[-1] < enough:
+                raise StopIteration
+
+        options: Any = {"gtol": min(_FLAT, penalty / 100), "ftol": 0, "maxiter": _MOST_STEPS, "maxfun": _MOST_STEPS}
+        found = optimize.minimize(
+            objective, start / scale, jac=True, method="L-BFGS-B", callback=stop_if_flat_enough, options=options
+        )
+        if np.abs(found.jac).max() > max(enough, _FLAT_ENOUGH / self.rows**0.5):
             raise NotConverged(f"the pseudolikelihood had not settled after {found.nit:,} steps; raise penalty")
         return np.asarray(found.x * scale)
 

@@ -17,7 +17,7 @@ from gibbous.runs.budget import Exhausted
 
 _RATE, _RATE_FROM_BLANK, _FIRST_SPREAD = 0.03, 0.2, 0.3  # each over the root of a unit's degree
 _STEPS, _STEPS_WITH_HIDDEN = 300, 1000
-_SWEEPS, _DRAWS_FOR_A_ROW = 4, 40
+_SWEEPS, _MORE_SWEEPS, _DRAWS_FOR_A_ROW = 4, 16, 40
 _WARM_UP_STEPS, _FALLING, _AVERAGED, _AVERAGED_WITH_HIDDEN = 10, 0.7, 0.6, 0.2  # The shares are of a round's end.
 _CENTRING, _STEPS_TO_RENEW = 0.1, 20
 _WRECKED = 0.3  # a gap in a moment
@@ -45,35 +45,36 @@ class Training:
     def until_sound(self, steps: int | None) -> Check:
         """Train until a check passes or the time is up.
 
-        After a failure the chains are tempered and the steps softened, and later rounds take twice the work each.
+        A near miss first gets plain chains that sweep more. Otherwise they are tempered, and then each round takes
+        twice the work of the last.
         """
-        usual = _STEPS_WITH_HIDDEN if self._hidden else _STEPS
-        steps = steps or usual
-        rate, attempt = self._scale * (_RATE_FROM_BLANK if self._hidden else _RATE), 0
+        usual, rate = (_STEPS_WITH_HIDDEN, _RATE_FROM_BLANK) if self._hidden else (_STEPS, _RATE)
+        steps, sweeps, attempt = steps or usual, _SWEEPS, 0
         draws = 2 if self._hidden else int(np.clip(_DRAWS_FOR_A_ROW * self.rows / (steps * CHAINS), 4, 256))
         while True:
             self.run.budget.stage = f"training round {attempt + 1}"
             try:
-                self._round(steps, rate, draws, careful=attempt > 0)
+                self._round(steps, rate * self._scale, draws, sweeps, careful=attempt > 0)
             except Exhausted:
                 self.cut_short = True
-                return self._check(attempt)
             verdict = self._check(attempt)
             if verdict.problem is None or self.run.budget.seconds >= self.run.budget.time_limit:
                 return verdict
-            if attempt:
-                steps, draws = (2 * steps, draws) if attempt % 2 else (steps, 2 * draws)
-            else:
-                steps = max(steps, usual)
+            attempt, steps, wrecked = attempt + 1, max(steps, usual), not verdict.gap < _WRECKED
+            if len(self._free.betas) > 1:
+                steps, draws = (steps, 2 * draws) if attempt % 2 else (2 * steps, draws)
+            elif wrecked or sweeps > _SWEEPS:
                 self._free.temper(int(np.clip(1.5 * math.sqrt(self.graph.n), 6, 32)))
-            if self._restarts and not verdict.gap < _WRECKED:  # Stuck chains do harm that is slow to undo.
-                self.weights, self._centre[self.graph.visible :] = self._restarts.pop(0).copy(), 0.0
-                rate = self._scale * (_RATE if self._restarts else _RATE_FROM_BLANK)
+                sweeps = _SWEEPS
             else:
-                rate *= 1 - 0.3 / max(attempt - 1, 1)
-            attempt += 1
+                sweeps = _MORE_SWEEPS
+            if wrecked and self._restarts:  # Stuck chains do harm that is slow to undo.
+                self.weights, self._centre[self.graph.visible :] = self._restarts.pop(0).copy(), 0.0
+                rate = _RATE if self._restarts else _RATE_FROM_BLANK
+            else:
+                rate *= 1 - 0.3 / max(attempt - 2, 1)
 
-    def _round(self, steps: int, rate: float, draws: int, careful: bool) -> None:
+    def _round(self, steps: int, rate: float, draws: int, sweeps: int, careful: bool) -> None:
         from gibbous.ising.kernels.training import climb
 
         weights, centre, hidden = self.weights.copy(), self._centre, slice(self.graph.visible, self.graph.n)
@@ -85,7 +86,7 @@ class Training:
                 soften = Softener(self.graph, examples)
             data, left = self._data.batch(weights), 1.02 - step / steps
             self._free.program(weights)
-            slope = self._free.moments(draws, _SWEEPS) - self._wanted(data, weights)
+            slope = self._free.moments(draws, sweeps) - self._wanted(data, weights)
             centre[hidden] += _CENTRING * (data[hidden] - centre[hidden])
             pace = rate * min(step / _WARM_UP_STEPS, 1.0, left / _FALLING)
             weights += soften(climb(soften(slope), centre, *self.graph.ends, pace, step, past))
