@@ -46,7 +46,7 @@ def pull_of_penalty(weights: Floats, centre: Floats, i: Ends, j: Ends) -> Floats
 
 
 @kernel
-def climb(slope: Floats, centre: Floats, i: Ends, j: Ends, rate: float, step: int, past: Any) -> Floats:
+def climb(slope: Floats, centre: Floats, i: Ends, j: Ends, rates: Floats, step: int, past: Any) -> Floats:
     """A move of Adam (Kingma and Ba), taken in the weights of spins less their `centre` (Montavon and Müller).
 
     Centring keeps a coupling from standing in for a field. `past` has a row each for the slope's mean and square.
@@ -54,12 +54,12 @@ def climb(slope: Floats, centre: Floats, i: Ends, j: Ends, rate: float, step: in
     n, moves = len(centre), slope.copy()
     for edge in range(len(i)):
         moves[n + edge] -= slope[i[edge]] * centre[j[edge]] + slope[j[edge]] * centre[i[edge]]
-    rate *= math.sqrt(1 - _MEMORY**step) / (1 - _MOMENTUM**step)
+    unbiasing = math.sqrt(1 - _MEMORY**step) / (1 - _MOMENTUM**step)
     mean, square = past[0], past[1]
     for k in range(len(moves)):
         mean[k] += (1 - _MOMENTUM) * (moves[k] - mean[k])
         square[k] += (1 - _MEMORY) * (moves[k] * moves[k] - square[k])
-        moves[k] = rate * mean[k] / (math.sqrt(square[k]) + 1e-3)
+        moves[k] = unbiasing * rates[k] * mean[k] / (math.sqrt(square[k]) + 1e-3)
     for edge in range(len(i)):
         moves[i[edge]] -= moves[n + edge] * centre[j[edge]]
         moves[j[edge]] -= moves[n + edge] * centre[i[edge]]

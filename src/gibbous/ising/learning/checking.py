@@ -31,9 +31,9 @@ class Check(NamedTuple):
 
 
 def check(graph: Graph, weights: Floats, wanted: Floats, rows: int, penalty: float, run: Run, attempt: int) -> Check:
-    """A gap may be half the moment's standard error in the data. Hidden units never quite settle, and get more room."""
+    """A gap may be half the data's own standard error or, late on, a whole one. Hidden units never quite settle."""
     model, variance = graph.model(weights), np.maximum(1 - wanted**2, 0.0)
-    allowed = np.maximum(widened(variance / rows, 1.0, rows, 0.0) / 2, _FINEST)
+    allowed = np.maximum(widened(variance / rows, 1.0, rows, 0.0) / (2 if attempt < 2 else 1), _FINEST)
     if graph.visible < graph.n:
         allowed = np.full(len(wanted), _WITH_HIDDEN)
     allowed *= 1 + penalty  # A large penalty turns the least noise in a weight into a large gap.

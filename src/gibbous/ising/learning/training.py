@@ -31,6 +31,8 @@ class Training:
         self.cut_short = False
         self._hidden, (i, j) = graph.n - graph.visible, graph.ends
         rng, degrees = seeds.generator(run.seed, "first weights"), np.bincount(np.append(i, j), minlength=graph.n)
+        # To level far modes, a field must be able to keep up with the sum of its couplings.
+        self._boosts = np.append(np.ones(graph.n) if self._hidden else np.maximum(degrees, 1), np.ones(len(i)))
         self._scale = 1 / math.sqrt(max(1.0, degrees.mean()))
         self._centre = np.pad(spins.mean(axis=0), (0, self._hidden))
         fields = -np.arctanh(self._centre * self.rows / (self.rows + 1))
@@ -78,7 +80,7 @@ class Training:
         from gibbous.ising.kernels.training import climb
 
         weights, centre, hidden = self.weights.copy(), self._centre, slice(self.graph.visible, self.graph.n)
-        past, averaged = np.zeros((2, len(weights))), 0
+        past, averaged, rates = np.zeros((2, len(weights))), 0, rate * self._boosts**careful
         soften: Callable[[Floats], Floats] = np.asarray
         for step in range(1, steps + 1):
             if careful and (step == 1 or (self._hidden and step % _STEPS_TO_RENEW == 0)):
@@ -88,8 +90,8 @@ class Training:
             self._free.program(weights)
             slope = self._free.moments(draws, sweeps) - self._wanted(data, weights)
             centre[hidden] += _CENTRING * (data[hidden] - centre[hidden])
-            pace = rate * min(step / _WARM_UP_STEPS, 1.0, left / _FALLING)
-            weights += soften(climb(soften(slope), centre, *self.graph.ends, pace, step, past))
+            pace = min(step / _WARM_UP_STEPS, 1.0, left / _FALLING)
+            weights += soften(climb(soften(slope), centre, *self.graph.ends, pace * rates, step, past))
             averaged += left < (_AVERAGED_WITH_HIDDEN if self._hidden else _AVERAGED)
             self.weights += (weights - self.weights) / max(averaged, 1)
             self.steps += 1
