@@ -6,10 +6,10 @@ from itertools import permutations
 import dimod
 import numpy as np
 from dwave.samplers import SimulatedAnnealingSampler
+from timing import print_table, timed
 
 from gibbous import ising
 from gibbous.ising.dimod import AnnealingSampler, from_dimod
-from timing import print_table, timed
 
 CITIES = 30
 

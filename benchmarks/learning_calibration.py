@@ -8,9 +8,9 @@ from itertools import product
 
 import numpy as np
 from learning_speed import digits, rbm_log_likelihood
+from timing import print_table
 
 from gibbous import Refused, ising
-from timing import print_table
 
 
 def noisy_copies(count, width, noise, rows=2000):

@@ -11,9 +11,9 @@ from scipy.special import logsumexp
 from sklearn.datasets import load_digits
 from sklearn.neural_network import BernoulliRBM
 from threadpoolctl import threadpool_limits
+from timing import print_table, timed
 
 from gibbous import Refused, ising
-from timing import print_table, timed
 
 RATES_AND_BATCHES = [(0.003, 10), (0.01, 10), (0.03, 10), (0.01, 35), (0.03, 35), (0.1, 35), (0.03, 100), (0.1, 100)]
 EPOCHS = (100, 200, 400, 800, 1600)

@@ -100,7 +100,7 @@ def fit(
         time_limit: Seconds, not counting compilation. A last check may take a quarter as long again.
 
     Raises:
-        NotConverged: In that time no model was found whose moments are shown to match. Its `fit` is the last one.
+        NotConverged: In that time no model was found whose moments are shown to match. Its `fit` came nearest.
         Refused: The penalty is 0, and the data do not bound every weight.
 
     >>> learnt = fit([[1, 1]] * 400 + [[0, 0]] * 400 + [[0, 1]] * 100 + [[1, 0]] * 100, seed=1)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import optimize, sparse
+from scipy.linalg import blas
 
 from gibbous.errors import NotConverged, Refused
 from gibbous.ising.learning.data import different_rows
@@ -71,7 +72,7 @@ class Pseudolikelihood:
                 raise StopIteration
 
         options: Any = {"gtol": min(_FLAT, penalty / 100), "ftol": 0, "maxiter": _MOST_STEPS, "maxfun": _MOST_STEPS}
-        found = optimize.minimize(
+        found = optimize.minimize(  # type: ignore[call-overload]
             objective, start / scale, jac=True, method="L-BFGS-B", callback=stop_if_flat_enough, options=options
         )
         if np.abs(found.jac).max() > max(enough, _FLAT_ENOUGH / self.rows**0.5):
@@ -86,12 +87,14 @@ class Pseudolikelihood:
         value, slope, products = 0.0, np.zeros(len(weights)), np.zeros((n, n) if self._dense else 0)
         for narrow, shares in self._parts:
             spins = narrow.astype(np.float64)
-            odds = np.exp(np.minimum(2 * spins * (couplings @ spins + weights[:n, None]), 600.0))
-            value += float(np.log1p(odds).sum(axis=0) @ shares)
+            # NumPy and SciPy each have their own BLAS, whose threads would fight if this and the optimiser used both.
+            fields = blas.dgemm(1.0, spins.T, couplings.T).T if self._dense else couplings @ spins
+            odds = np.exp(np.minimum(2 * spins * (fields + weights[:n, None]), 600.0))
+            value += float((np.log1p(odds).sum(axis=0) * shares).sum())
             pulls = odds / (1 + odds) * spins * (2 * shares)
             slope[:n] += pulls.sum(axis=1)
             if self._dense:
-                products += pulls @ spins.T
+                products += blas.dgemm(1.0, spins.T, pulls.T, trans_a=True).T
             else:
                 slope[n:] += np.einsum("er,er->e", pulls[i], spins[j]) + np.einsum("er,er->e", pulls[j], spins[i])
         if self._dense:

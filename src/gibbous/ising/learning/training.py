@@ -45,13 +45,13 @@ class Training:
         self._free.ensemble.write(self._free.words_of(starts)[0])
 
     def until_sound(self, steps: int | None) -> Check:
-        """Train until a check passes or the time is up.
+        """Train until a check passes, or the time is up and the nearest miss is kept.
 
         A near miss first gets plain chains that sweep more. Otherwise they are tempered, and then each round takes
         twice the work of the last.
         """
         usual, rate = (_STEPS_WITH_HIDDEN, _RATE_FROM_BLANK) if self._hidden else (_STEPS, _RATE)
-        steps, sweeps, attempt = steps or usual, _SWEEPS, 0
+        steps, sweeps, attempt, tried = steps or usual, _SWEEPS, 0, list[tuple[Check, Floats]]()
         draws = 2 if self._hidden else int(np.clip(_DRAWS_FOR_A_ROW * self.rows / (steps * CHAINS), 4, 256))
         while True:
             self.run.budget.stage = f"training round {attempt + 1}"
@@ -60,7 +60,11 @@ class Training:
             except Exhausted:
                 self.cut_short = True
             verdict = self._check(attempt)
-            if verdict.problem is None or self.run.budget.seconds >= self.run.budget.time_limit:
+            if verdict.problem is None:
+                return verdict
+            tried.append((verdict, self.weights.copy()))
+            if self.run.budget.seconds >= self.run.budget.time_limit:
+                verdict, self.weights = min(tried, key=lambda each: np.nan_to_num(each[0].gap, nan=math.inf))
                 return verdict
             attempt, steps, wrecked = attempt + 1, max(steps, usual), not verdict.gap < _WRECKED
             if len(self._free.betas) > 1:
@@ -73,6 +77,8 @@ class Training:
             if wrecked and self._restarts:  # Stuck chains do harm that is slow to undo.
                 self.weights, self._centre[self.graph.visible :] = self._restarts.pop(0).copy(), 0.0
                 rate = _RATE if self._restarts else _RATE_FROM_BLANK
+            elif self._hidden and not wrecked:  # It only has to settle.
+                rate = max(rate / 4, _RATE_FROM_BLANK / 16)
             else:
                 rate *= 1 - 0.3 / max(attempt - 2, 1)
 
