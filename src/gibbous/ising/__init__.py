@@ -1,11 +1,15 @@
 """Ising, QUBO and Boltzmann models: reading, sampling and what the samples can claim."""
 
+from importlib import import_module
+from typing import Any
+
 from gibbous.ising import stored  # noqa: F401
 from gibbous.ising.certificate import Certificate, Finding, certify
 from gibbous.ising.chip import clockless
 from gibbous.ising.elimination import Exact, exact
 from gibbous.ising.formats import read, write
 from gibbous.ising.generators import lattice, ring, sk, z1_grid
+from gibbous.ising.learning import Fit, fit, log_likelihood
 from gibbous.ising.ledger import Z1, Ledger, Prices
 from gibbous.ising.model import Model
 from gibbous.ising.samplers.gibbs import Plan, gibbs
@@ -20,6 +24,7 @@ from gibbous.ising.samples.building import (
     from_population,
     from_search,
 )
+from gibbous.ising.samples.dimod_sets import from_dimod
 from gibbous.ising.samples.sample_set import SampleSet
 from gibbous.ising.studies import Study, study
 
@@ -28,6 +33,7 @@ __all__ = [
     "Certificate",
     "Exact",
     "Finding",
+    "Fit",
     "Ledger",
     "Model",
     "Plan",
@@ -40,12 +46,15 @@ __all__ = [
     "clockless",
     "enumerate_states",
     "exact",
+    "fit",
     "from_chains",
+    "from_dimod",
     "from_enumeration",
     "from_population",
     "from_search",
     "gibbs",
     "lattice",
+    "log_likelihood",
     "log_z",
     "read",
     "ring",
@@ -57,3 +66,10 @@ __all__ = [
     "write",
     "z1_grid",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`ising.dimod` needs its extra, so it is loaded on first use."""
+    if name == "dimod":
+        return import_module("gibbous.ising.dimod")
+    raise AttributeError(f"module 'gibbous.ising' has no attribute {name!r}")

@@ -212,7 +212,7 @@ class Model(Described):
         if arrays["h"].shape != (n,) or not arrays["i"].shape == arrays["j"].shape == arrays["J"].shape:
             raise InputError("the model's arrays do not fit each other")
         state.update({name: checks.frozen(array) for name, array in arrays.items()})
-        Model.__init__(self, **state)
+        type(self).__init__(self, **state)
 
     @cached_property
     def _position(self) -> dict[Hashable, int]:

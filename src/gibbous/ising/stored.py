@@ -1,6 +1,7 @@
 """The classes that saved results and checkpoints of spin models may hold."""
 
 from gibbous.ising.kernels.moves import Flips, Moves
+from gibbous.ising.learning.fitting import Fit
 from gibbous.ising.ledger import Ledger
 from gibbous.ising.model import Model, Objective
 from gibbous.ising.samplers.annealing import Annealer
@@ -21,12 +22,13 @@ from gibbous.ising.samples.spin_sums import SpinBatch, SpinSums
 from gibbous.ising.studies import Row, Study
 from gibbous.ising.target import Target
 from gibbous.runs import records
-from gibbous.stats import Agreement, Chains, Enumerated, Estimate, Population, Search
+from gibbous.stats import Agreement, Chains, Enumerated, Estimate, Population, Reads, Search
 from gibbous.stats.averages import ChainAverages, PopulationAverages, Weighted
 from gibbous.stats.batches import DoublingBatches
 
 records.allow(SampleSet, Scan, Study, Row, Model, Objective, Target, Ledger, Evidence, Claims, Estimate, Agreement)
 records.allow(Chains, Population, Enumerated, Search, ChainAverages, PopulationAverages, Weighted)
+records.allow(Reads, LearntModel=Fit)
 
 # Only in checkpoints:
 records.allow(Plan, Ensemble, Held, Moves, Flips, Sweeping, Cooling, Measuring, Keeping, Summing)

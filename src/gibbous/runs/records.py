@@ -22,6 +22,7 @@ Outside = Mapping[str, Any]
 _PLAIN = {type(None), bool, float, bytes}
 _SEQUENCES: dict[str, Callable[[Any], Any]] = {"tuple": tuple, "list": list, "set": set, "frozenset": frozenset}
 _classes: dict[str, Any] = {}
+_names: dict[type, str] = {}
 
 
 class Packed(NamedTuple):
@@ -31,14 +32,15 @@ class Packed(NamedTuple):
     arrays: list[NDArray[Any]]
 
 
-def allow(*kinds: type) -> None:
+def allow(*kinds: type, **renamed: type) -> None:
     """Let classes be stored. Their names and those of their attributes are then part of the file format.
 
     A class gives its own attributes with `__getstate__` and `__setstate__`, as it would for pickle.
     """
-    for kind in kinds:
-        if _classes.setdefault(kind.__name__, kind) is not kind:
-            raise TypeError(f"two stored classes are named {kind.__name__}")
+    for name, kind in ({kind.__name__: kind for kind in kinds} | renamed).items():
+        if _classes.setdefault(name, kind) is not kind:
+            raise TypeError(f"two stored classes are named {name}")
+        _names[kind] = name
 
 
 def pack(value: Any, outside: Outside | None = None, *, share: bool = True) -> Packed:
@@ -89,8 +91,8 @@ class _Packer:
             return [kind.__name__, *self._parts(value)]
         if kind in (set, frozenset):
             return [kind.__name__, *self._parts(sorted(value, key=repr))]
-        if _classes.get(kind.__name__) is kind:
-            return ["object", kind.__name__, self.part(_attributes(value))]
+        if kind in _names:
+            return ["object", _names[kind], self.part(_attributes(value))]
         if isinstance(value, Mapping):
             return ["dict", *self._parts(value.keys()), *self._parts(value.values())]
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufcUSMm":

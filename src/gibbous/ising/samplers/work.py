@@ -20,8 +20,7 @@ if TYPE_CHECKING:
 class Work:
     """`count` draws, of which `done` are taken. `ahead` counts the sweeps that are made of the next."""
 
-    keeps: ClassVar[bool] = False
-    measures: ClassVar[bool] = False
+    keeps = measures = False
     by_chain: ClassVar[tuple[str, ...]] = ()
     """The attributes that are arrays with the chain as their last axis."""
 

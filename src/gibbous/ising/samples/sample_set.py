@@ -20,7 +20,7 @@ from gibbous.ising.samples.claims import Claims, Evidence
 from gibbous.ising.samples.rows import Rows, Spins
 from gibbous.ising.target import Floats, Target
 from gibbous.runs.archive import Saveable
-from gibbous.stats import Agreement, Chains, Estimate, Provenance, Search
+from gibbous.stats import Agreement, Chains, Estimate, Provenance, Reads, Search
 from gibbous.stats.averages import Averages
 from gibbous.stats.frames import Columns, Framed, stacked
 from gibbous.stats.unseen import Scale
@@ -126,6 +126,12 @@ class SampleSet(Saveable, Described, Framed):
         chosen = draws[firsts[order]]
         return bits.unpack(self._rows[chosen], self.model.n), self.energies[chosen], counts[order]
 
+    def to_dimod(self) -> Any:
+        """The states as a `dimod.SampleSet`, in the model's own labels and values. See docs/dimod.md."""
+        from gibbous.ising.samples.dimod_sets import to_dimod
+
+        return to_dimod(self)
+
     @property
     def agreement(self) -> Agreement | None:
         """Whether the chains agree, with their R̂ and `chain_tau`. None for a set that has no chains."""
@@ -223,6 +229,8 @@ class SampleSet(Saveable, Described, Framed):
 
     @cached_property
     def _certificate(self) -> Certificate:
+        if isinstance(self.provenance, Reads) and len(self):
+            return certify_rows(self._target, self.provenance.beta, self._rows[None], ordered=False)
         chains = self.require_chains("a certificate")
         return certify_rows(self._target, chains.beta, self._rows.reshape(chains.chains, -1, self._rows.shape[1]))
 
