@@ -1,7 +1,8 @@
 """How often the intervals of predictions hold the truth: `python benchmarks/capacity_calibration.py SEEDS [CASE...]`.
 
 Logs and true percentiles come from tests/queue_truth.py, which shares no code with the package. True means are exact
-under processor sharing. The case "simulator" holds simulated means against exact ones.
+under processor sharing. The case "simulator" holds simulated means against exact ones, and "most-CASE" asks for
+the largest load that meets a target.
 """
 
 import sys
@@ -62,6 +63,7 @@ CASES = {
     "light": Case(0.4, 0.1),
     "open": Case(0.4, 0.8),
     "saturation": Case(0.4, 0.95),
+    "busy": Case(0.93, 0.5),
     "knee": Case(0.4, 1.0, SHARED | {"cores": 4, "cv": 1.0}),
     "per-class": Case(0.5, 1.5, EACH | {"cores": 2, "cv": 0.5}),
     "cores": Case(0.6, 0.9, SHARED | {"cores": 2}, asked_cores=16),
@@ -100,6 +102,23 @@ def fitted(name, seeds):
     return [name, *cells, ", ".join(widths), f"{refused} of {seeds}"]
 
 
+def most_load(name, seeds):
+    """The target is the true p95 at the case's load, so that load is the true answer."""
+    question, _, _, percentiles = CASES[name].truth()
+    truth, target = question.get("users") or question["rates"], queueing.Target(percentiles[-1], 95)
+    answers = (
+        queueing.capacity(CASES[name].fit(seed), target, **question, curve=False, seed=seed) for seed in range(seeds)
+    )
+    found = [(a.most_load.load.covers(truth), a.most_load.safe <= truth, half_width(a.most_load.load)) for a in answers]
+    covered, safe, width = np.transpose(found)
+    return [
+        f"most load, {name}",
+        f"{covered.mean():.1%} covered",
+        f"{safe.mean():.1%} safe",
+        f"±{np.median(width):.1%}",
+    ]
+
+
 def simulated(seeds):
     demands, mix = dict(zip("abc", MEANS, strict=True)), dict.fromkeys("abc", 1)
     systems = {
@@ -120,5 +139,10 @@ def simulated(seeds):
 if __name__ == "__main__":
     print_row(["Case", "Throughput", "Means", "p95", "Half-widths", "Refused"])
     for chosen in sys.argv[2:] or [*CASES, "simulator"]:
-        for cells in simulated(int(sys.argv[1])) if chosen == "simulator" else [fitted(chosen, int(sys.argv[1]))]:
-            print_row(cells)
+        if chosen == "simulator":
+            for cells in simulated(int(sys.argv[1])):
+                print_row(cells)
+        else:
+            print_row(
+                (most_load if chosen.startswith("most-") else fitted)(chosen.removeprefix("most-"), int(sys.argv[1]))
+            )

@@ -49,6 +49,9 @@ class TwinContext(Stream):
         twin.created += 1
         return twin.created - 1
 
+    def next_tick(self):
+        return min((event.tick for event in self.twin.queue), default=2**63 - 1)
+
     def cancel(self, id):
         before = len(self.twin.queue)
         self.twin.queue = [event for event in self.twin.queue if event.id != id]

@@ -22,6 +22,7 @@ def on_record(state, event, ctx):
         ctx.emit(event.tick + ctx.integers(0, 4) * ctx.integers(0, state["scale"]), ctx.integers(-9, 9))
     if ctx.bernoulli(0.4):
         state["cells"][0] += ctx.cancel(ctx.emit(event.tick + 5, 1) - ctx.integers(0, min(event.id, 12) + 1))
+    state["cells"][1] += ctx.next_tick() % 1000
     if event.id >= state["fail_at"]:
         if state["how"] == 0:
             raise ZeroDivisionError

@@ -117,6 +117,11 @@ class Context(Stream):
         self._cancelled += 1
         return True
 
+    def next_tick(self) -> int:
+        """The tick of the earliest pending event, or 2⁶³ − 1 if there is none."""
+        self._require_running()
+        return min(self._agenda.next_tick(), LAST_TICK)
+
     def stream(self, name: str, key: Any) -> Stream:
         """Random numbers that depend only on the seed, the shot, `name` and `key`. Each call starts them afresh.
 

@@ -17,7 +17,7 @@ from gibbous.runs import seeds
 
 MAX_USERS, MAX_REQUESTS = 200_000, 100_000_000
 
-_BLOCK = serving.RING // 8
+_BLOCK = serving.RING // 4
 _LIMITS = events.Limits(max_pending=2**62, max_audit=1)
 
 
@@ -44,12 +44,14 @@ def run(system: System, requests: int, seed: int) -> Requests:
     """
     users = 0 if system.users is None else int(system.load)
     queues = system.by_group(system.flows()[0]) if system.stable else np.zeros(1)
-    if max(users, queues.sum()) > MAX_USERS or requests > MAX_REQUESTS:
+    if max(users, queues.sum(), len(system.weights)) > MAX_USERS or requests > MAX_REQUESTS:
         raise TooLarge(
             f"{requests:,} requests from {max(users, int(queues.sum())):,} users pass the simulator's limits of "
             f"{MAX_REQUESTS:,} requests and {MAX_USERS:,} users; means under processor sharing need no simulation"
         )
     room = users or 64 * int(queues.sum() + 16)
+    if system.discipline == "fcfs":
+        room = min(system.cores, users or requests)
     while (found := _run(system, queues, requests, seed, room)) is None:
         room *= 8
     return found
@@ -77,7 +79,7 @@ def steady_log(system: System, requests: int, seed: int) -> Log:
 
 
 def _run(system: System, queues: Floats, requests: int, seed: int, room: int) -> Requests | None:
-    """None if more requests were present at once than there was room for."""
+    """None if more requests shared the station than there was room for. In a queue, `room` is the cores in use."""
     tick_s = _tick_s(system, requests)
     station, initial = _station(system, queues, tick_s, seed, room)
     machine = events.Machine(serving.handle, station, initial, job=events.Job("station", seed), limits=_LIMITS)
@@ -86,19 +88,19 @@ def _run(system: System, queues: Floats, requests: int, seed: int, room: int) ->
     found = Requests(*np.empty((2, requests), np.int32), *np.empty((2, requests)))
     while done < requests:
         started = int(state["started"])
-        wanted = min(serving.RING - _BLOCK, 2 * (requests - done) + 64)
-        while drawn - started < wanted:
+        wanted = min(serving.RING, requests - done + 64)
+        while drawn - started < wanted and drawn + _BLOCK - started <= serving.RING:
             for name, draw in draws.items():
                 draw(out=state[name][drawn % serving.RING :][:_BLOCK])
             drawn += _BLOCK
         state["written"] = 0
-        machine.advance(max_steps=wanted)
+        machine.advance(max_steps=min(wanted, drawn - started))
         if state["overflow"]:
             return None
         new = min(int(state["written"]), requests - done)
         part = found[done : done + new]
-        np.right_shift(rows["who"][:new], 32, out=part.kind, casting="unsafe")
-        part.sender[:] = rows["who"][:new]
+        np.right_shift(rows["who"][:new], 2 * serving.BITS, out=part.kind, casting="unsafe")
+        np.bitwise_and(rows["who"][:new], serving.FIELD, out=part.sender, casting="unsafe")
         np.multiply(rows["start"][:new], tick_s, out=part.start_s)
         np.multiply(rows["stay"][:new], tick_s, out=part.stay_s)
         done += new
@@ -141,17 +143,17 @@ def _station(
     classes.flags.writeable = table.flags.writeable = False
 
     sharing, state = system.discipline == "ps", np.zeros((), serving.RUN)
-    state["cores"] = system.cores if sharing else min(system.cores, room)
+    state["cores"] = system.cores if sharing else room
     state["closed"], state["sharing"] = system.users is not None, sharing
-    state["shape"], state["alarm"], state["slowdown"] = _shape(system), serving.NEVER, 1.0
-    heap = np.zeros(room if sharing else int(state["cores"]), serving.ENTRY)
+    state["shape"] = _shape(system)
+    heap = np.zeros(room + 1, serving.ENTRY)
     station = serving.Station(state, classes, table, heap, np.zeros(serving.RING + room * sharing, serving.ROW))
     if system.users is None:
         return station, [(0, 0)]
     own = np.repeat(np.arange(len(system.users)), system.users)
     thinking = np.arange(len(own)) - np.searchsorted(own, own) >= np.rint(queues)[own]
     ticks = thinking * pauses[own] * _remaining(system.pauses, len(own), seeds.generator(seed, "first"))
-    senders = np.searchsorted(group, own) << 32 | np.arange(len(own))
+    senders = np.searchsorted(group, own) << serving.BITS | np.arange(len(own))
     return station, list(zip(ticks.astype(np.int64).tolist(), senders.tolist(), strict=True))
 
 

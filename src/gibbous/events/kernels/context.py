@@ -88,6 +88,14 @@ def _cancel(ctx: Any, event_id: Any) -> Any:
     return cancel
 
 
+@overload_method(ContextType, "next_tick", jit_options=_INLINE)  # type: ignore[untyped-decorator]
+def _next_tick(ctx: Any) -> Any:
+    def next_tick(ctx: Any) -> Any:
+        return queue.next_tick(_control(ctx))
+
+    return next_tick
+
+
 @overload_attribute(ContextType, "shot")  # type: ignore[untyped-decorator]
 def _shot(ctx: Any) -> Any:
     def shot(ctx: Any) -> Any:

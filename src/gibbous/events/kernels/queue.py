@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from numba.extending import intrinsic
 
+from gibbous.events.event import LAST_TICK
 from gibbous.events.kernels.draws import draw
 from gibbous.runs.kernels.jit import inlined, lean_kernel
 
@@ -145,6 +146,21 @@ def _first(control: Any) -> Any:
             _prefetch(words(address)[AHEAD])
             _append(control, address)
             address = following
+
+
+@inlined
+def next_tick(control: Any) -> Any:
+    """The tick of the next event. Unlike `_first` it leaves the lists alone, so earlier events may still be added."""
+    if not control.live:
+        return LAST_TICK
+    place = trailing_zeros(control.places)
+    ring = _ring(control, place, trailing_zeros(_digits(control)[place]))
+    address = words(ring)[NEXT]
+    tick = words(address)[TICK]
+    while place and words(address)[NEXT] != ring:
+        address = words(address)[NEXT]
+        tick = min(tick, words(address)[TICK])
+    return tick
 
 
 @inlined

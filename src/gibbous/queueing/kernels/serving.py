@@ -1,9 +1,9 @@
-"""The events of one station. Random numbers wait in a ring, so that the n-th request has the same luck in any system.
+"""One station as a handler, whose only events are arrivals. Each works out the departures before the next.
 
 Under sharing, all requests are served at one speed. `served` is its integral, and a request leaves when that has grown
-by its demand, so the order of departures is a heap that arrivals never disturb. Departures are no events: each event
-first works out those since the last, and an alarm rings before any user who is present could be due to send again.
-In a queue the heap holds when each core is next free, which fixes a request's departure as it arrives.
+by its demand, so the order of departures is a heap that arrivals never disturb. In a queue the heap holds when each
+core is next free, which fixes a request's departure as it arrives. Random numbers wait in a ring, so that the n-th
+request has the same luck in any system.
 """
 
 import math
@@ -14,16 +14,16 @@ import numpy as np
 from gibbous import events
 from gibbous.runs.kernels.jit import inlined
 
-RING = 1 << 15
-NEVER, _FEW = 1 << 62, 32
-ALARM = -1
-"""Every other operation is a sender: its group's first row in `classes`, times 2³², plus its number."""
+RING = 1 << 14
 EXPONENTIAL, LOGNORMAL, TABLE = range(3)
+BITS = 20
+"""An operation is a sender's number, and above it the first row of its group in `classes`. A request's `who` has its
+class above those two."""
+FIELD = (1 << BITS) - 1
 
 RUN = np.dtype(
-    [(name, "i8") for name in ("cores", "closed", "sharing", "shape")]
-    + [(name, "i8") for name in ("tick", "present", "alarm", "alarm_id", "started", "written", "overflow")]
-    + [(name, "f8") for name in ("served", "slowdown")]
+    [(name, "i8") for name in ("cores", "closed", "sharing", "shape", "present", "started", "written", "overflow")]
+    + [("served", "f8")]
     + [(name, "f8", RING) for name in ("picks", "sizes", "pauses")]
 )
 ROW = np.dtype([(name, "i8") for name in ("start", "stay", "who")])
@@ -32,11 +32,11 @@ CLASS = np.dtype(
     + [(name, "i8") for name in ("kind", "others", "offset", "size")]
 )
 """`below` is the share of a group's requests in its earlier classes, and `others` counts its later ones."""
-ENTRY = np.dtype([("key", "f8"), ("start", "i8"), ("pause", "i8"), ("sender", "i8"), ("who", "i8")])
+ENTRY = np.dtype([("key", "f8"), ("start", "i8"), ("pause", "i8"), ("who", "i8")])
 
 
 class Station(NamedTuple):
-    """Times are in ticks. A finished request's `who` is its class times 2³², plus its sender's number."""
+    """Times are in ticks. `rows` takes the requests whose ends are known."""
 
     run: Any
     classes: Any
@@ -50,7 +50,7 @@ def _sink(heap: Any, size: int, key: float) -> int:
     """Drop the first entry, and give the place that is left for a key."""
     place, child = 0, 1
     while child < size:
-        child += child + 1 < size and heap[child + 1].key < heap[child].key
+        child += (child + 1 < size) & (heap[child + 1].key < heap[child].key)
         if key <= heap[child].key:
             break
         heap[place] = heap[child]
@@ -80,7 +80,7 @@ def _draw(run: Any, classes: Any, table: Any, first: int) -> tuple[int, float, i
         size = math.exp(row.sigma * (size - row.sigma / 2))
     elif run.shape == TABLE:
         size = table[row.offset + int(size * row.size)]
-    return row.kind, row.scale * size + 1e-9, int(row.pause * run.pauses[slot] + 0.5)
+    return row.kind, row.scale * size, int(row.pause * run.pauses[slot] + 0.5)
 
 
 @inlined
@@ -91,56 +91,42 @@ def _write(run: Any, rows: Any, start: int, end: int, who: int) -> None:
 
 
 @inlined
-def _next_end(run: Any, heap: Any) -> int:
-    """When the first of those present leaves, if nobody else comes."""
-    return run.tick + int(max((heap[0].key - run.served) * run.slowdown + 0.5, 0.0))  # type: ignore[no-any-return]
-
-
-@inlined
-def _count(run: Any, change: int) -> None:
-    run.present += change
-    run.slowdown = max(run.present / run.cores, 1.0)
+def _share(station: Station, now: int, ctx: Any) -> None:
+    """Serve those present until the next arrival, which one of their own users may bring forward."""
+    run, heap, until = station.run, station.heap, ctx.next_tick()
+    present, served, each = run.present, run.served, 1 / run.cores
+    while present:
+        slowdown = max(present * each, 1.0)
+        end = now + int(max((heap[0].key - served) * slowdown + 0.5, 0.0))
+        if end > until:
+            served += (until - now) / slowdown
+            break
+        _write(run, station.rows, heap[0].start, end, heap[0].who)
+        if run.closed:
+            ctx.emit(end + heap[0].pause, heap[0].who & (1 << 2 * BITS) - 1)
+            until = min(until, end + heap[0].pause)
+        now, served, present = end, heap[0].key, present - 1
+        heap[_sink(heap, present, heap[present].key)] = heap[present]
+    run.present, run.served = present, served
 
 
 @events.compiled(boundscheck=False, cache=True, allocates=False)  # type: ignore[untyped-decorator]
 def handle(station: Station, event: Any, ctx: Any) -> None:
     run, heap, now, sender = station.run, station.heap, event.tick, event.operation
-    while run.present:
-        end = _next_end(run, heap)
-        if end > now:
-            break
-        _write(run, station.rows, heap[0].start, end, heap[0].who)
-        if run.closed:
-            ctx.emit(max(end + heap[0].pause, now), heap[0].sender)
-        run.tick, run.served = end, heap[0].key
-        _count(run, -1)
-        heap[_sink(heap, run.present, heap[run.present].key)] = heap[run.present]
-    if sender == ALARM:
-        run.alarm, pause = NEVER, NEVER if run.present <= _FEW else 0
-        for place in range(min(run.present, _FEW)):
-            pause = min(pause, heap[place].pause)
+    kind, demand, pause = _draw(run, station.classes, station.table, sender >> BITS)
+    who = kind << 2 * BITS | sender
+    if not run.sharing:
+        end = max(now, heap[0].start) + int(demand + 0.5)
+        core = heap[_sink(heap, run.cores, end)]
+        core.key, core.start = end, end
+        _write(run, station.rows, now, end, who)
+        ctx.emit((end if run.closed else now) + pause, sender)
+    elif run.present + 1 == len(heap):
+        run.overflow = 1
     else:
-        kind, demand, pause = _draw(run, station.classes, station.table, sender >> 32)
-        who = kind << 32 | sender & 0xFFFFFFFF
-        if not run.sharing:
-            end = max(now, heap[0].start) + int(demand) + 1
-            core = heap[_sink(heap, run.cores, end)]
-            core.key, core.start = end, end
-            _write(run, station.rows, now, end, who)
-            ctx.emit((end if run.closed else now) + pause, sender)
-            return
-        if run.present == len(heap):
-            run.overflow = 1
-            return
-        run.tick, run.served = now, run.served + (now - run.tick) / run.slowdown
         entry = heap[_rise(heap, run.present, run.served + demand)]
-        entry.key, entry.start, entry.pause, entry.sender, entry.who = run.served + demand, now, pause, sender, who
-        _count(run, 1)
+        entry.key, entry.start, entry.pause, entry.who = run.served + demand, now, pause, who
+        run.present += 1
         if not run.closed:
             ctx.emit(now + pause, sender)
-            return
-    alarm = _next_end(run, heap) + pause if run.present else NEVER
-    if alarm < run.alarm:
-        if run.alarm != NEVER:
-            ctx.cancel(run.alarm_id)
-        run.alarm, run.alarm_id = alarm, ctx.emit(alarm, ALARM)
+        _share(station, now, ctx)
