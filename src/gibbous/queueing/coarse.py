@@ -13,11 +13,10 @@ from gibbous.queueing.product_form import queue_lengths
 from gibbous.queueing.steady import Steady
 from gibbous.queueing.timeline import Timeline
 from gibbous.queueing.twin import Twin
-from gibbous.stats.block_replicates import MOST_BLOCKS, Replicates
-from gibbous.stats.chains import FALSE_ALARM
+from gibbous.stats.block_replicates import FEWEST_BLOCKS, MOST_BLOCKS, Replicates
 from gibbous.stats.count_levels import dispersion
 
-_MATTERS, _SUSPECT = 0.04, 0.03
+_MATTERS = 0.04
 _FEWEST, _MOST = 500, 500_000
 _QUEUED = (
     "as if first come, first served. That needs a complete log with fine stamps; give --discipline ps if the server "
@@ -103,21 +102,19 @@ class Fitted:
         timeline = self.steady.timeline[np.flatnonzero(self.steady.used)[:_MOST]]
         return timeline, timeline.stay / np.maximum(timeline.means(timeline.stay), 1e-300)[timeline.group]
 
-    def check_arrivals(self, tick_s: float) -> tuple[bool, float]:
+    def check_arrivals(self, tick_s: float) -> bool:
         """Refuse open arrivals that are so far from Poisson's that the demands would be off.
 
-        The answer is whether they are plainly more regular all the same, and a share by which the demands may be off
-        where they only seem to be.
+        The answer is whether they are plainly more regular all the same.
         """
-        regular, doubt = False, 0.0
+        regular = False
         block, per_block = self.steady.block_s, self.steady.used.sum() / self.steady.kept.sum()
         for requests in (10, 100) * self._open:
             width = min(requests * block / per_block, block)
             width = float(np.ceil(width / tick_s - 1e-9)) * tick_s if tick_s else width
             edges = self.steady.edges[:-1][self.steady.kept, None] + width * np.arange(int(block / width + 1e-9) + 1)
             counts = np.diff(np.searchsorted(self.steady.timeline.start, edges)).ravel().astype(np.float64)
-            index, chance = dispersion(counts)
-            plain = chance < FALSE_ALARM / 100
+            index, plain = dispersion(counts)
             # The excess variance may lie in bursts, which lengthen every queue, or in slow swings of the rate.
             in_bursts = (
                 abs(index - 1) / self.logged * self._waiting * (1 - self._utilization) * (1 - self._utilization / 2)
@@ -131,8 +128,7 @@ class Fitted:
                     dispersion=index,
                 )
             regular |= plain and index < 1
-            doubt = max(doubt, in_bursts * (index < 1 and chance < _SUSPECT) * (self.logged == 1))
-        return regular, doubt
+        return regular
 
     def check_cores(self) -> None:
         """Refuse a count under which requests would slow each other far more, or far less, than they do."""
@@ -175,14 +171,15 @@ class Fitted:
         apart = np.diff(timeline.start) + (timeline.blur_s + stay[1:] + stay[:-1]) / 3
         return _outside(seen, 0.6 * variance * np.exp(-decay * apart).mean() - 0.01, 1.2 * variance + 0.03)
 
-    @cached_property
-    def _slope_in_rate(self) -> Replicates | None:
+    def _slope_in_rate(self, fewest_blocks: int) -> Replicates | None:
         """With Poisson arrivals, the elasticity is a duration's covariance with the count of those around it."""
         kept, others, _ = self._around
         # The surroundings must be much shorter than a block of the jackknife.
-        if not self._open or kept.sum() < max(_FEWEST, MOST_BLOCKS * others.sum() / max(len(others), 1)):
+        blocks = min(int(len(others) ** 2 / max(others.sum(), 1)), MOST_BLOCKS)
+        if not self._open or kept.sum() < _FEWEST or blocks < fewest_blocks:
             return None
-        return Replicates.of(lambda total: _slope(total) / self.logged, _moments(others, self._requests[1][kept]))
+        sums = np.add.reduceat(_moments(others, self._requests[1][kept]), np.arange(blocks) * MOST_BLOCKS // blocks)
+        return Replicates.of(lambda total: _slope(total) / self.logged, sums)
 
     @property
     def _least_slope(self) -> float:
@@ -190,7 +187,7 @@ class Fitted:
         return self._elasticity / (1 + self._elasticity / 4)
 
     def _elasticity_excess(self) -> int:
-        seen = self._slope_in_rate
+        seen = self._slope_in_rate(MOST_BLOCKS)
         return _outside(seen, self._least_slope - 0.05, 1.1 * self._elasticity + 0.05) if seen else 0
 
     def doubt(self) -> float:
@@ -198,8 +195,9 @@ class Fitted:
 
         A closed population does that. The share is that of the waiting which the slope does not bear out.
         """
-        seen = self._slope_in_rate
-        lack = self._least_slope - float(seen.value + 2.5 * seen.stderr) if seen else 0.0
+        seen = self._slope_in_rate(FEWEST_BLOCKS)
+        # A sample's slope is so noisy that only a sure lack counts.
+        lack = self._least_slope - float(seen.value + 2.5 * (self.logged < 1) * seen.stderr) if seen else 0.0
         return max(lack, 0.0) / max(self._elasticity, 0.05) * self._waiting * (1 - self._utilization)
 
     def check_sharing(self) -> None:

@@ -203,15 +203,15 @@ class _Task:
         if station.model.discipline == "fcfs":
             raise ModelMismatch(f"the log shows {station.model}, and its stamps are too coarse for that")
         fitted = coarse.Fitted(steady, measured, station.model.cores, 1 / float(scale.mean()))
-        regular, doubt = fitted.check_arrivals(self.log.stamp_resolution_s)
+        regular = fitted.check_arrivals(self.log.stamp_resolution_s)
         if self.cores and not replayed:
             fitted.check_cores()
         if not self.discipline and not replayed:
             fitted.check_sharing()
         if (self.cores or replayed) and self.chain.normalizer == "exact":
             fitted.check_twin(self.log, regular)
-        if (doubt := max(doubt, fitted.doubt())) > _SLIGHT / 2:
-            note = "arrivals or durations vary less than open arrivals would make them, so the intervals are widened"
+        if (doubt := fitted.doubt()) > _SLIGHT / 2:
+            note = "durations rise less with the rate than open arrivals would make them, so the intervals are widened"
             measured = _shifted(measured, np.full(len(self.log.classes), doubt))
             measured = replace(measured, notes=(*measured.notes, f"{note}; give --users if the population is closed"))
         return measured, station

@@ -162,8 +162,8 @@ class Timeline:
         assert self.user is not None
         size = int(self.user.max()) + 1
         first, last = np.full(size, np.inf), np.full(size, -np.inf)
-        np.minimum.at(first, self.user, self.start)
-        np.maximum.at(last, self.user, self.end)
+        # Requests are in order of arrival, and the last value that is assigned to a place stays.
+        first[self.user[::-1]], last[self.user] = self.start[::-1], self.end
         return first[np.isfinite(first)], last[np.isfinite(first)]
 
     def busy_s(self, cores: int, edges: Floats) -> Floats:
