@@ -24,7 +24,7 @@ def show(answer: "Answer", fit: "Fit | None") -> None:
     run = f"{found.requests:,} requests, the first {found.warm_up:,} left out (seed {found.seed})"
     output.print_lists(
         {
-            "Assumed": [*(fit.notes if fit else ()), *found.notes],
+            "Notes": [*(fit.notes if fit else ()), *found.notes],
             "Simulated": [run] * bool(found.requests),
             "Brackets": ["hold 95% intervals"] * bool(fit or found.requests),
         }

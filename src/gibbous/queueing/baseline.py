@@ -98,7 +98,7 @@ def baseline(
     weights, think = np.split(load.value, [columns])
     errors[:, : 2 * columns] /= np.maximum(np.concatenate([demands, weights]), 1e-300)
     # Requests with no name get no error from the estimator. Their work is a sum of independent sizes.
-    scatters = [np.sqrt((1 + replayed * (table(each) ** 2).mean()) / len(each)) for each in sizes[named:]]
+    scatters = [np.sqrt((table(each) ** 2).mean() / len(each)) for each in sizes[named:]]
     errors = np.vstack([errors, np.eye(columns - named, errors.shape[1], named) * np.c_[scatters]])
 
     if users is not None:
@@ -166,13 +166,15 @@ def _level(measured: Measured, layout: _Layout) -> tuple[Replicates, Counts | No
     sums = np.hstack(replay.stays(timeline.start, timeline.end, layout.column, columns, edges))[kept]
     lengths, counts = np.diff(edges)[kept], sums[:, :columns].sum(axis=1)
     active = _active(measured, layout, edges)
+    level = main_level(counts, highest=users is not None)
     if active is None:
         active = np.outer(lengths, np.zeros(1) if users is None else users)
-        level = main_level(counts, highest=users is not None)
     else:
+        # Counts miss a ramp on a saturated server, and ids miss users who stop and later come back.
         active = active[kept]
         staffing = active.sum(axis=1) / active.sum(axis=1).max()
-        level = staffing >= max(min(np.quantile(staffing, 0.75), 0.995), 0.9)
+        staffed = staffing >= max(min(np.quantile(staffing, 0.75), 0.995), 0.9)
+        level = staffed & level if (staffed & level).sum() >= FEWEST_BLOCKS else staffed
     if level.sum() < FEWEST_BLOCKS or counts[level].sum() < FEWEST_REQUESTS:
         level = np.ones(len(counts), bool)
     sums = np.column_stack([sums, active, lengths])[level]

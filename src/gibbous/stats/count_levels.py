@@ -6,15 +6,16 @@ from scipy import special
 
 from gibbous.stats.batches import Floats
 from gibbous.stats.block_replicates import FEWEST_BLOCKS
+from gibbous.stats.chains import FALSE_ALARM
 
 _STANDARD_ERRORS = 5.0
 _SAME_LEVEL = 0.04
 
 
-def dispersion(counts: Floats) -> tuple[float, float]:
-    """Variance over mean, which is 1 for Poisson counts, and the chance that theirs would lie so far to that side."""
+def dispersion(counts: Floats) -> tuple[float, bool]:
+    """Variance over mean, which is 1 for Poisson counts, and whether chance could hardly take it so far from 1."""
     index, dof = float(counts.var(ddof=1) / counts.mean()), len(counts) - 1
-    return index, float(min(special.chdtr(dof, dof * index), special.chdtrc(dof, dof * index)))
+    return index, bool(min(special.chdtr(dof, dof * index), special.chdtrc(dof, dof * index)) < FALSE_ALARM / 100)
 
 
 def main_level(counts: Floats, *, highest: bool = False) -> NDArray[np.bool_]:

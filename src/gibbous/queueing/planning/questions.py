@@ -145,7 +145,7 @@ def capacity(
 
     Raises:
         ModelMismatch: The fit does not reproduce its own log, or the answer depends on cores that it does not know.
-        NotConverged: A figure has to be simulated, and does not settle.
+        NotConverged: Nothing that was asked settles in a simulation. A part that does not is NaN, with a note.
 
     >>> answer = capacity({"page": 0.02}, Target(0.1), rates=100.0, cores=4, percentiles=(), curve=False)
     >>> round(answer.most_load.load.value), answer.fewest_cores.cores
@@ -169,7 +169,7 @@ def capacity(
     if target and target.name is not None:
         check_names("the target", {target.name: None}, question.scenario.system.classes)
     return Answer(
-        question.prediction(),
+        question.prediction(RESPONSE if target or curve is not False else PERCENTILES),
         None if curve is False else question.curve(None if curve is True else curve),
         target,
         question.most_load(target) if target else None,
@@ -230,12 +230,14 @@ class Question:
         busy, observed = (float(each.exact[UTILIZATION, ALL]) for each in (scenario, self.own))
         return Extrapolation(float(times), busy, observed, there.cores, here.cores)
 
-    def prediction(self) -> Prediction:
+    def prediction(self, rows: int | None = None) -> Prediction:
+        """A figure of all classes that does not settle is refused in the first `rows`, or in all, and else is NaN."""
         scenario, system = self.scenario, self.scenario.system
         band, requests, warm_up = scenario.evaluate()
-        for row, percentile in enumerate((None, *scenario.percentiles), RESPONSE):
-            if np.isnan(band[0, row, ALL]):
-                raise searches.unsettled(percentile, None)
+        figures = enumerate((None, *scenario.percentiles), RESPONSE)
+        refusals = {row: searches.unsettled(p, None) for row, p in figures if np.isnan(band[0, row, ALL])}
+        if refusals and (rows is None or min(refusals) < rows):
+            raise refusals[min(refusals)]
         by_class = [self._estimate(band[:, row, :ALL], system.classes) for row in range(band.shape[1])]
         overall = [self._estimate(band[:, row, ALL]) for row in range(band.shape[1])]
         users: Any = None if system.users is None else system.users.tolist()
@@ -266,7 +268,7 @@ class Question:
             warm_up=warm_up,
             extrapolation=self._extrapolation(scenario),
             back_check=self.check,
-            notes=self.notes,
+            notes=(*self.notes, *map(str, refusals.values())),
             seed=scenario.seed,
         )
 

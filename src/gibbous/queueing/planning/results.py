@@ -83,11 +83,9 @@ class Extrapolation:
         return busier or self.cores != self.observed_cores
 
     def __str__(self) -> str:
-        text = f"{self.times:.3g}× the log's load, with cores {self.utilization:.0%} busy where it had "
-        text += f"{self.observed_utilization:.0%}"
-        return text + (f", and {self.cores:,} where it had {self.observed_cores:,}") * (
-            self.cores != self.observed_cores
-        )
+        busy = f"{self.utilization:.0%} busy where it was {self.observed_utilization:.0%}"
+        cores = f", on {self.cores:,} where it had {self.observed_cores:,} cores" * (self.cores != self.observed_cores)
+        return f"{self.times:.3g}× the log's load, {busy}{cores}"
 
 
 @dataclass(frozen=True, eq=False)
