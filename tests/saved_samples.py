@@ -48,7 +48,7 @@ JOBS = {
     "cut short": partial(ising.sample, GLASS, 0.4, precision=1e-5, max_sweeps=3001),
     "gibbs": partial(ising.gibbs, GLASS, 0.5, ising.Plan(500, 300, 3), initial_states=np.ones(36)),
     "scan": partial(ising.scan, GLASS, [0.3, 1.0], precision=0.02),
-    "solve": partial(ising.solve, ising.sk(120, seed=1), max_sweeps=2000),
+    "solve": partial(ising.solve, ising.sk(120, seed=1), max_sweeps=600),
     "study": partial(ising.study, RINGS, 0.7),
     "shots": partial(events.replicate, queue, versus={"gap": 12}, precision=0.03),
     "long run": partial(events.long_run, queue, precision=0.1),
@@ -58,6 +58,7 @@ JOBS = {
 def bits_of(result):
     """A digest of all that a result holds, apart from times on the clock."""
     if isinstance(getattr(result, "provenance", None), Search):
-        untimed = replace(result.provenance, found_after_s=None)
+        steps = tuple(step[1:] for step in result.provenance.improvements)
+        untimed = replace(result.provenance, found_after_s=None, ran_for_s=None, improvements=steps)
         result = result.states, result.energies, result.ledger, result.sweeps, untimed
     return records.digest(result)

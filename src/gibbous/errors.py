@@ -1,5 +1,7 @@
 """The two ways in which gibbous declines: bad input, and a question that the data cannot answer."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 
@@ -10,13 +12,26 @@ class InputError(ValueError):
 class Refused(Exception):
     """The question is sound but cannot be answered honestly.
 
-    The figures behind the refusal are attributes, and are also collected in `figures`.
+    The figures behind the refusal are attributes, and are also collected in `figures`. Where a run returns
+    nothing, `seen` may hold what it had to go on, which a report draws.
     """
+
+    seen: Any = None
 
     def __init__(self, message: str, **figures: Any) -> None:
         super().__init__(message)
         self.figures = figures
         vars(self).update(figures)
+
+
+@contextmanager
+def showing(seen: Any) -> Iterator[None]:
+    """Make `seen` that of any refusal that is raised inside."""
+    try:
+        yield
+    except Refused as refusal:
+        refusal.seen = seen
+        raise
 
 
 class NotDistributional(Refused):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
-from gibbous.cli import loads, options, output
+from gibbous.cli import loads, options, output, pages
 from gibbous.errors import InputError
 
 if TYPE_CHECKING:
@@ -114,16 +114,22 @@ def demand(
     draws: Draws = None,
     precision: Precision = None,
     seed: options.Seed = None,
+    out: options.Out = None,
+    report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Infer the service time that each kind of request consumes.
 
     A logged duration includes waiting. The demand is what is left without it.
     """
-    log = Reading(format, group, column, unit, stamp, stamp_unit, service).read(paths)
-    fitting = Fitting(cores, method, users, sampled, discipline, delay, window)
-    fit = fitting.fit(log, seed, normalizer=normalizer, draws=draws, precision=precision)
-    (_print_json if as_json else _print_text)(log, fit)
+    with pages.reporting(report, *paths, out=out) as page:
+        log = Reading(format, group, column, unit, stamp, stamp_unit, service).read(paths)
+        fitting = Fitting(cores, method, users, sampled, discipline, delay, window)
+        fit = page.result = fitting.fit(log, seed, normalizer=normalizer, draws=draws, precision=precision)
+        if as_json:
+            _print_json(fit)
+        else:
+            output.print_tables(fit.describe(len(fit.classes)).tables)
 
 
 def _pairs(option: str, items: list[str] | None) -> dict[str, str]:
@@ -132,32 +138,9 @@ def _pairs(option: str, items: list[str] | None) -> dict[str, str]:
     return {item.rpartition("=")[0]: item.rpartition("=")[2] for item in items or []}
 
 
-def _print_json(log: "Log", fit: "Fit") -> None:
+def _print_json(fit: "Fit") -> None:
     shown = (
-        "method reason cores cores_range discipline demands_s utilization throughput response_s requests "
+        "method reason cores cores_range discipline demands_s cpu_share utilization throughput response_s requests "
         "crowding_ratio population users think_s delay_s notes left_out seed"
     )
-    output.print_json({"format": log.format, **{name: getattr(fit, name) for name in shown.split()}})
-
-
-def _print_text(log: "Log", fit: "Fit") -> None:
-    from gibbous.queueing.station import Model
-
-    classes = f"{len(log.classes):,} class{'es' * (len(log.classes) != 1)}"
-    station = ("at least " if fit.cores_range[1] is None else "") + str(Model(fit.cores, fit.discipline))
-    output.print_rows(
-        [
-            ["Log", f"{len(log):,} requests of {classes}, read as {log.format}"],
-            ["Method", f"{fit.method}: {fit.reason}" + (f" (seed {fit.seed})" if fit.method == "gibbs" else "")],
-            ["Station", station],
-            ["Utilisation", "  ".join(output.estimate_row("", fit.utilization)[1:]) + " of each core"],
-            [],
-        ]
-    )
-    rows = [["Class", "Demand (ms)", "", "Response (ms)", "Requests"]]
-    for name in fit.classes:
-        figures = output.estimate_row(str(name), fit.demands_s[name].rescaled(1e3))
-        rows.append([*figures, f"{1e3 * fit.response_s[name].value:.4g}", f"{fit.requests[name]:,}"])
-    output.print_rows([*rows, []])
-    left_out = [f"{count:,} {reason}" for reason, count in fit.left_out.items()]
-    output.print_lists({"Assumed": fit.notes, "Left out": left_out})
+    output.print_json({"format": fit.load.format, **{name: getattr(fit, name) for name in shown.split()}})

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gibbous.errors import InputError
+from gibbous.errors import InputError, showing
 from gibbous.ising import checks
 from gibbous.ising.conditioning import Clamp
+from gibbous.ising.describing import describe_scan
 from gibbous.ising.ledger import Ledger
 from gibbous.ising.model import Model
 from gibbous.ising.samplers import adaptive
@@ -21,16 +22,20 @@ from gibbous.ising.samplers.tempering import Tempering
 from gibbous.ising.target import Target
 from gibbous.runs.archive import File, Saveable
 from gibbous.runs.budget import Exhausted, Listener
-from gibbous.stats import Estimate
+from gibbous.stats import Chains, Estimate
+from gibbous.stats.frames import Columns, Framed, stacked
+from gibbous.text import NOTEBOOK_ROWS, Described, Description
 
 MAX_BETAS = 512
+_KEPT_BYTES = 1 << 19  # enough states to show why a run was refused
 
 
 @dataclass(frozen=True, repr=False)
-class Scan(Saveable):
+class Scan(Saveable, Described, Framed):
     """Estimates at each β, which also indexes them. They share one run, so their errors are correlated.
 
     The names mean what the methods of `SampleSet` do. `abs_magnetization` and `abs_susceptibility` are of |m|.
+    `provenance` describes the ladders.
     """
 
     betas: tuple[float, ...]
@@ -48,11 +53,18 @@ class Scan(Saveable):
     sweeps: int
     round_trips: int
     model: Model
+    provenance: Chains
 
     @property
     def curves(self) -> dict[str, Estimate]:
         """The estimates by name."""
         return {name: value for name, value in vars(self).items() if isinstance(value, Estimate)}
+
+    def describe(self, most: int = NOTEBOOK_ROWS) -> Description:
+        return describe_scan(self, most)
+
+    def _frame(self) -> Columns:
+        return stacked(self.curves, "beta", self.betas)
 
     def __repr__(self) -> str:
         return f"Scan({len(self.betas)} values of β from {min(self.betas):g} to {max(self.betas):g})"
@@ -100,12 +112,13 @@ def scan(
     chains = chains_and_starts(chains, None, model.n)[0]
     job, limits = ("scan", target, {"betas": wanted, "chains": chains}), limits_of(run.budget, precision=precision)
     with run.kept(checkpoint, checkpoint_every, job, limits, goal=shortfall), suppress(Exhausted):
-        stages = run.journal.once(lambda: Stages(Ensemble(target, chains, run), shortfall, 0))
+        stages = run.journal.once(lambda: Stages(Ensemble(target, chains, run), shortfall, _KEPT_BYTES))
         run.journal.once(disperse, stages.ensemble, coldest)
         run.journal.once(Tempering, stages, np.unique(wanted), "thermal").run()
-    adaptive.sample_set(
-        stages, coldest, "dispersed", "tempering"
-    ).mean_energy()  # This raises the refusal, if there is one.
+    draws = adaptive.sample_set(stages, coldest, "dispersed", "tempering")
+    with showing(replace(draws, ledger=run.ledger, seed=run.seed, sweeps=run.budget.sweeps)):
+        draws.mean_energy()  # This raises the refusal, if there is one.
+    assert isinstance(draws.provenance, Chains)
 
     report = stages.last_report()
     assert report is not None
@@ -121,4 +134,5 @@ def scan(
         sweeps=run.budget.sweeps,
         round_trips=report.round_trips or 0,
         model=model,
+        provenance=draws.provenance,
     )
