@@ -95,6 +95,7 @@ def log(
     from gibbous import queueing
     from gibbous.queueing.formats.writing import table
     from gibbous.runs import seeds
+    from gibbous.runs.archive import replacing
 
     if not demands:
         raise InputError("give each class's demand, such as --demand login=20ms")
@@ -110,7 +111,13 @@ def log(
         discipline=discipline,
         cv=loads.by_class("--cv", cv, float),
     )
-    (out.write_bytes if out else sys.stdout.buffer.write)(table(made))
+    text = table(made)
+    # A device or a pipe is written to, and a file is replaced once it is whole.
+    if out is None or (out.exists() and not out.is_file()):
+        (out.write_bytes if out else sys.stdout.buffer.write)(text)
+    else:
+        with replacing(out) as file:
+            file.write(text)
     typer.echo(f"{len(made):,} requests over {made.arrival_s.max():,.4g} s, seed {seed}", err=True)
 
 
