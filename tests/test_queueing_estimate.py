@@ -1,5 +1,6 @@
 """`queueing.estimate` on simulated logs, with right and wrong assumptions."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -368,3 +369,13 @@ def test_a_window_from_before_an_overload_is_answered():
 def test_thousands_of_users_pass_the_checks_on_coarse_stamps(kind):
     trace = simulate(MEANS, 0.7, kind=kind, users=6000, n=60_000)
     assert_right(estimate(trace.log(1.0), 1, users=trace.users, seed=1))
+
+
+def test_a_short_closed_log_that_passes_for_open_arrivals_gets_wide_enough_intervals():
+    logs = (simulate([0.01], 0.8, kind="shared", n=3000, seed=seed).log(1.0) for seed in range(30))
+    hits = []
+    for log in logs:
+        with suppress(ModelMismatch):
+            hits.append(estimate(log, 1, seed=1).demands_s[0].covers(0.01))
+    # Intervals that took the arrivals at their word would hold it about 60% of the time.
+    assert stats.binomtest(sum(hits), len(hits), 0.95, alternative="less").pvalue > 1e-3

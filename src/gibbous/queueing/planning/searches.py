@@ -25,7 +25,7 @@ def curve_loads(scenario: Scenario) -> Floats:
     system = scenario.system
     full = system.load / system.offered
     if system.users is None:
-        return full * np.array(_BUSY)
+        return np.array([full * busy for busy in _BUSY])
     loads = np.append(np.array(_KNEES) * max(full, 3.0), [system.load] * (system.load > 2.2 * full))
     return np.array(sorted({min(max(round(load), np.count_nonzero(system.users)), MAX_COUNT) for load in loads}), float)
 
