@@ -15,7 +15,7 @@ from gibbous.ising.conditioning import Clamp
 from gibbous.ising.elimination import exact, is_cheap
 from gibbous.ising.learning.data import columns_of, different_rows, read_data
 from gibbous.ising.model import Model
-from gibbous.ising.samplers.ensemble import TIME_LIMIT
+from gibbous.ising.samplers.run import TIME_LIMIT
 from gibbous.ising.samplers.sample import log_z, sample
 from gibbous.ising.samples.rows import Spins
 from gibbous.ising.target import Floats
