@@ -82,7 +82,7 @@ def test_far_modes_get_their_own_shares_though_plain_chains_stick():
 
 
 def test_a_model_that_fails_its_check_is_refused_and_attached(monkeypatch):
-    monkeypatch.setattr(training.Chains, "moments", lambda chains, *_: 0.0 * chains.ensemble.run.budget.take(1, 1))
+    monkeypatch.setattr(training.Chains, "moments", lambda chains, *_: chains.ensemble.run.budget.require(1) or 0.0)
     with pytest.raises(NotConverged, match="where the data ask for") as refusal:
         ising.fit(ROWS, time_limit=0.3, seed=1)
     assert refusal.value.fit.moment_gap > 0.1
