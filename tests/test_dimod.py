@@ -210,6 +210,21 @@ def test_an_optimisers_reads_give_facts_and_no_estimates():
         from_dimod(GLASS, reads, beta=1.0).marginals()
 
 
+def test_certified_reads_with_modes_in_the_wrong_shares_are_refused():
+    model = ising.Model.from_edges(60, *np.triu_indices(60, 1), -2 / 60, -0.01)
+    bqm, held = bqm_of(model), {"beta_schedule_type": "custom", "beta_schedule": [1.0] * 100}
+    quenched = from_dimod(model, anneal(bqm, num_reads=500, seed=1, **held), beta=1.0)
+    assert quenched.certificate().passed
+    with pytest.raises(ModelMismatch, match="weigh the modes wrongly"):
+        quenched.marginals()
+    sums = np.arange(-60, 61, 2)
+    truth = np.average(sums, weights=stats.binom.pmf(range(61), 60, 0.5) * np.exp(sums**2 / 60 + 0.01 * sums)) / 60
+    sound = draw(bqm, num_reads=500, seed=1)
+    for reads in (sound, dimod.SampleSet.from_samples_bqm(sound, bqm)):
+        found = from_dimod(model, reads, beta=1.0).magnetization()
+        assert abs(found.value - truth) < Z * found.stderr
+
+
 def test_reads_of_another_model_are_refused():
     reads = draw(bqm_of(ising.ring(6)), beta=0.1, num_reads=50, seed=1)
     for model, cause in ((ising.ring(7), "lacks"), (ising.ring(5), "6 variables"), (ising.ring(6, field=1), "energy")):

@@ -1,3 +1,4 @@
+import pickle
 from itertools import product
 
 import networkx as nx
@@ -7,8 +8,12 @@ import polars as pl
 import pytest
 from scipy import optimize, special, stats
 
-from gibbous import Empty, InputError, NotConverged, Refused, TooLarge, ising
-from gibbous.ising.learning import likelihood, training
+from gibbous import Empty, InputError, NotConverged, Refused, TooLarge, ising, load
+from gibbous.ising.learning import checking, likelihood, training
+from gibbous.ising.learning.graph import Graph
+from gibbous.ising.samplers.run import Run
+from gibbous.ising.target import Target
+from gibbous.runs.budget import Budget
 
 FALSE_ALARM = 1e-5
 LINES = np.array(list(product((0, 1), repeat=4)))
@@ -46,6 +51,7 @@ def test_a_known_model_of_30_spins_is_recovered(method):
     misses = np.append(learnt.h - truth.h, learnt.J - truth.J) / errors
     assert np.abs(misses).max() < stats.norm.isf(FALSE_ALARM / 180)
     assert isinstance(learnt, ising.Model)
+    assert learnt.method == method
 
 
 def test_moments_reach_the_maximum_far_within_its_own_error():
@@ -81,11 +87,58 @@ def test_far_modes_get_their_own_shares_though_plain_chains_stick():
     assert "lacks a pair of values" in learnt.notes[0]
 
 
+def test_an_rbm_keeps_a_class_that_has_four_rows_in_a_hundred():
+    rng = np.random.default_rng(0)
+    patterns = rng.random((2, 40)) < 0.5
+    rows = patterns[rng.choice(2, 3000, p=[0.96, 0.04])] ^ (rng.random((3000, 40)) < 0.05)
+    states = ising.exact(ising.fit(rows, hidden=8, seed=1), 1.0).draw_states(20_000, seed=1)[:, :40]
+    assert ((states @ (2.0 * patterns.T - 1)).argmax(axis=1) == 1).mean() == pytest.approx(0.04, abs=0.02)
+
+
+def test_a_large_machine_is_answered_after_a_rough_check(monkeypatch):
+    monkeypatch.setattr(checking, "_MOST_TO_TEMPER", 0)
+    monkeypatch.setattr(checking, "is_cheap", lambda _: False)
+    monkeypatch.setattr(checking, "_fresh_draws", lambda *_: None)
+    learnt = ising.fit(ROWS, hidden=3, seed=1)
+    assert (learnt.rough, learnt.describe().verdict.tone) == (True, "caution")
+    assert learnt.log_likelihood().value == pytest.approx(ising.log_likelihood(CHAIN, ROWS).value, abs=0.02)
+
+
+def test_a_pseudolikelihood_that_misses_the_modes_shares_is_trained_on():
+    rows = np.repeat([[0] * 14, [1] * 14], [700, 300], axis=0)
+    bare, learnt = (ising.fit(rows, method="pseudolikelihood", steps=steps, seed=1) for steps in (0, None))
+    assert abs(ising.exact(bare, 1.0).marginals().value - 0.3).min() > 0.2
+    assert (bare.method, bare.describe().verdict.headline) == ("pseudolikelihood", "Not checked")
+    assert ising.exact(learnt, 1.0).marginals().value == pytest.approx(0.3, abs=0.01)
+    assert learnt.method == "moments"
+    assert "went on by moments" in learnt._repr_html_()
+
+
+@pytest.mark.parametrize(("field", "passes"), [(0.0, True), (0.03, False)])
+def test_annealed_populations_judge_the_shares_of_modes_that_chains_cannot(field, passes, monkeypatch):
+    monkeypatch.setattr(checking, "_fresh_draws", lambda *_: None)
+    model = ising.Model.from_edges(40, *np.triu_indices(40, 1), -0.1, field)
+    wanted = np.append(np.zeros(40), np.ones(780))
+    run = Run.begin(Target(model), 1, 1, "cpu", Budget(60))
+    verdict = checking.check(Graph(model, 40), np.append(model.h, model.J), wanted, 1000, 0.0, run, 0)
+    assert verdict.rough
+    assert (verdict.problem is None) == passes
+
+
+def test_a_fit_and_its_draws_are_saved_whole(tmp_path):
+    learnt = ising.fit(FRAME, hidden=2, seed=1)
+    ising.sample(learnt, 1.0, precision=0.05, seed=1).save(tmp_path / "draws")
+    for back in (load(tmp_path / "draws").model, pickle.loads(pickle.dumps(learnt))):
+        assert back.describe() == learnt.describe()
+        assert back.log_likelihood().value == learnt.log_likelihood().value
+
+
 def test_a_model_that_fails_its_check_is_refused_and_attached(monkeypatch):
     monkeypatch.setattr(training.Chains, "moments", lambda chains, *_: chains.ensemble.run.budget.require(1) or 0.0)
     with pytest.raises(NotConverged, match="where the data ask for") as refusal:
         ising.fit(ROWS, time_limit=0.3, seed=1)
     assert refusal.value.fit.moment_gap > 0.1
+    assert refusal.value.fit.describe().verdict.tone == "refused"
 
 
 def test_a_constant_column_gets_a_finite_field_and_no_couplings():

@@ -139,11 +139,25 @@ def test_a_refused_run_shows_why_and_no_estimate(stuck, tmp_path):
         page, message = Page(path), json.loads(result.stdout)["message"]
         assert (result.exit_code, page.written[2], page.written[3][1:]) == (3, "Refused", f"{message[1:]}.")
         assert page.plots(*plots)
+        assert page.written[0].startswith("Scan of β from 1 to 4") == (command[0] == "scan")
         assert not re.search("[0-9] ±|95%|Marginals", " ".join(page.written + page.drawn))
     with pytest.raises(NotConverged):
         report.plot_marginals(stuck, axis())
     with pytest.raises(NotConverged):
         report.plot_lattice(stuck, axis(), marginals=True)
+
+
+def test_exact_answers_and_certificates_have_pages(tmp_path):
+    model, states, path = tmp_path / "model.csv", tmp_path / "states.npy", tmp_path / "a.html"
+    ising.write(small := ising.lattice((4, 4), field=0.1), model)
+    np.save(states, ising.exact(small, 0.3).draw_states(2000, seed=1))
+    for command, verdict, plots in (
+        (("exact", model, "--beta", 0.3), "Exact", ["Marginals on the 4 × 4"]),
+        (("certify", model, states, "--beta", 0.6), "Failed", []),
+    ):
+        assert run(*command, "--report", path).stdout == run(*command).stdout
+        assert Page(path).written[2] == verdict
+        assert Page(path).plots(*plots)
 
 
 def test_draws_that_fail_their_certificate_or_have_one_chain_get_no_clean_verdict():
@@ -170,6 +184,8 @@ def test_every_saved_result_has_a_page(stuck, tmp_path):
         (queueing.estimate(log, 1, "gibbs", seed=1), "Answered", ["Demands", "Shares of the CPU", "Load over time"]),
         (events.replicate(queue, 40, seed=1, versus={"gap": 12}), "Answered", ["wait"]),
         (ising.study([ising.ring(4, field=k / 30) for k in range(30)], 0.3, seed=1), "Answered", ["specific_heat"]),
+        (ising.study([small, small], 0.3, seed=1), "No averages", ["specific_heat"]),
+        (ising.fit([[0, 1], [1, 1], [0, 0]], seed=1), "Learnt", []),
         (ising.study([small], 9.0, max_sweeps=3), "No averages", []),
         (events.replicate(replace(queue, measure=lambda *_: {"same": 1e18}), 30), "Answered", ["same"]),
         (events.replicate(queue, 5, seed=1), "Refused", []),

@@ -13,10 +13,11 @@ class Refused(Exception):
     """The question is sound but cannot be answered honestly.
 
     The figures behind the refusal are attributes, and are also collected in `figures`. Where a run returns
-    nothing, `seen` may hold what it had to go on, which a report draws.
+    nothing, `seen` may hold what it had to go on, which a report draws, and `title` say what the run was.
     """
 
     seen: Any = None
+    title = ""
 
     def __init__(self, message: str, **figures: Any) -> None:
         super().__init__(message)
@@ -25,12 +26,12 @@ class Refused(Exception):
 
 
 @contextmanager
-def showing(seen: Any) -> Iterator[None]:
-    """Make `seen` that of any refusal that is raised inside."""
+def showing(seen: Any, title: str = "") -> Iterator[None]:
+    """Make `seen` and `title` those of any refusal that is raised inside."""
     try:
         yield
     except Refused as refusal:
-        refusal.seen = seen
+        refusal.seen, refusal.title = seen, title
         raise
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gibbous.cli import options, output
+from gibbous.cli import options, output, pages
 
 StatesFile = Annotated[
     Path, Argument(metavar="STATES", help="A .npy or CSV file with a row for each draw.", show_default=False)
@@ -22,6 +22,7 @@ def certify(
     maximize: options.Maximize = False,
     unordered: Unordered = False,
     effort: Effort = 1.0,
+    report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Check whether draws from any sampler or hardware follow the model.
@@ -32,9 +33,10 @@ def certify(
     from gibbous import ising
     from gibbous.ising.describing import model_row
 
-    model = ising.read(path, format=format, maximize=maximize)
-    certificate = ising.certify(model, beta, states, ordered=not unordered, effort=effort)
-    if as_json:
-        output.print_json({"model": output.model_json(model), **certificate.to_dict()})
-    else:
-        output.print_rows([model_row(model), *certificate.describe().tables[0].rows])
+    with pages.reporting(report, path, states) as page:
+        model = ising.read(path, format=format, maximize=maximize)
+        page.result = certificate = ising.certify(model, beta, states, ordered=not unordered, effort=effort)
+        if as_json:
+            output.print_json({"model": output.model_json(model), **certificate.to_dict()})
+        else:
+            output.print_rows([model_row(model), *certificate.describe().tables[0].rows])

@@ -4,16 +4,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from gibbous.cli import options, output
-from gibbous.errors import TooLarge
+from gibbous.cli import options, output, pages
 
 if TYPE_CHECKING:
     from gibbous.ising import Exact
 
 MaxBytes = Annotated[int | None, Option(help="Memory allowed; half of the machine's, up to 16 GiB, if left out.")]
-
-# Python neither writes nor reads an integer of more than 4,300 digits by default.
-_UNPRINTABLE = 10**4300
 
 
 def exact(
@@ -22,6 +18,7 @@ def exact(
     format: options.Format = None,
     maximize: options.Maximize = False,
     max_bytes: MaxBytes = None,
+    report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Compute log Z, the marginals and the ground state exactly.
@@ -29,13 +26,20 @@ def exact(
     This works for chains, trees, strips, grids up to about 24 by 24 and any model of up to about 28 spins.
     """
     from gibbous import ising
+    from gibbous.ising.describing import describe_exact
 
-    model = ising.read(path, format=format, maximize=maximize)
-    answers = ising.exact(model, beta, max_bytes=max_bytes)
-    (_print_json if as_json else _print_text)(answers)
+    with pages.reporting(report, path) as page:
+        answers = ising.exact(ising.read(path, format=format, maximize=maximize), beta, max_bytes=max_bytes)
+        if as_json:
+            _print_json(answers)
+        else:
+            output.print_rows(describe_exact(answers, output.IN_JSON).tables[0].rows)
+        page.result = answers
 
 
 def _print_json(answers: "Exact") -> None:
+    from gibbous.ising.describing import printable_degeneracy
+
     model, (state, energy) = answers.model, answers.ground_state()
     output.print_json(
         {
@@ -48,37 +52,7 @@ def _print_json(answers: "Exact") -> None:
             "marginals": answers.marginals(),
             "ground_energy": energy,
             "ground_objective": model.objective.of(answers.ground_energy()),
-            "degeneracy": _degeneracy(answers),
+            "degeneracy": printable_degeneracy(answers),
             "ground_state": output.state_json(model, state),
         }
     )
-
-
-def _print_text(answers: "Exact") -> None:
-    from gibbous.ising.describing import marginal_rows, model_row
-
-    model, degeneracy = answers.model, _degeneracy(answers)
-    best = {model.objective.name: model.objective.of(answers.ground_energy()), "energy": answers.ground_energy()}
-    output.print_rows(
-        [
-            model_row(model),
-            ["Method", f"variable elimination of width {answers.width}, at beta = {answers.beta:g}"],
-            [],
-            answers.log_z().row("log Z"),
-            answers.mean_energy().row("Energy"),
-            answers.magnetization().row("Magnetization"),
-            *marginal_rows(model, answers.marginals(), output.IN_JSON),
-            [],
-            ["Ground state", ", ".join(f"{name} {value:.15g}" for name, value in best.items())],
-            ["Degeneracy", "more than 2^53" if degeneracy is None else f"{degeneracy:,}"],
-        ]
-    )
-
-
-def _degeneracy(answers: "Exact") -> int | None:
-    """The number of ground states, or None if it is too large to count or to print."""
-    try:
-        count = answers.degeneracy()
-    except TooLarge:
-        return None
-    return count if count < _UNPRINTABLE else None

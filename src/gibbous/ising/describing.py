@@ -1,19 +1,20 @@
 """What is said of models, sample sets, scans, studies and certificates."""
 
 import math
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gibbous.errors import Refused
+from gibbous.errors import Refused, TooLarge
 from gibbous.ising.elimination import is_cheap
 from gibbous.ising.ledger import Z1, Ledger
 from gibbous.ising.model import Model
-from gibbous.stats import Chains, Enumerated, Estimate, Search
+from gibbous.stats import Chains, Enumerated, Estimate, Reads, Search
 from gibbous.text import Description, Table, Verdict, counted, label_texts, more_rows, titled_rows
 
 if TYPE_CHECKING:
-    from gibbous.ising import Certificate, SampleSet, Scan, Study
+    from gibbous.ising import Certificate, Exact, Fit, SampleSet, Scan, Study
 
 Rows = list[list[str]]
 
@@ -28,6 +29,7 @@ CURVE_TITLES = {
     "entropy": "Entropy",
 }
 _SHOWN_MARGINALS, _SHOWN_VARIABLES = 6, 12
+_UNPRINTABLE = 10**4300  # Python neither writes nor reads an integer of more digits by default.
 
 
 def model_row(model: Model) -> list[str]:
@@ -52,6 +54,60 @@ def describe_model(model: Model, most: int) -> Description:
         ["Objective", model.objective.name],
     ]
     return Description(f"Model of {model_row(model)[1]}", None, [Table(rows)])
+
+
+def describe_fit(fit: "Fit", most: int) -> Description:
+    """How a model was learnt, and then what is said of any model."""
+    steps = f", {fit.steps:,} steps, seed {fit.seed}" * bool(fit.steps)
+    rows = [
+        ["Data", f"{counted(len(fit.rows), 'row')} of {counted(len(fit.visible), 'column')}"],
+        *[["Hidden", counted(len(fit.hidden), "unit")]] * bool(fit.hidden),
+        ["Method", f"{fit.method}, penalty {fit.penalty:.2g}{steps}"],
+        *titled_rows("Notes", fit.notes),
+        *ledger_rows(fit.ledger),
+        [],
+    ]
+    verdict = Verdict(
+        "caution", "Not checked", "the model was not compared with the data, and may weigh far modes wrongly"
+    )
+    if fit.moment_gap is not None:
+        gap = f"the model's means and correlations are within about {fit.moment_gap:.2g} of the data's"
+        verdict = Verdict("sound", "Learnt", gap)
+    if fit.rough:
+        verdict = Verdict("caution", "Learnt, with a doubt", fit.notes[-1] if fit.notes else "")
+    if fit.problem:
+        verdict = Verdict("refused", "Refused", fit.problem)
+    return Description(f"Fit of {fit.size}", verdict, [Table([*rows, *describe_model(fit, most).tables[0].rows])])
+
+
+def describe_exact(answers: "Exact", hint: str = "") -> Description:
+    """`hint` says where the other marginals are listed."""
+    model, degeneracy = answers.model, printable_degeneracy(answers)
+    best = {model.objective.name: model.objective.of(answers.ground_energy()), "energy": answers.ground_energy()}
+    method = f"variable elimination of width {answers.width}"
+    rows = [
+        model_row(model),
+        ["Method", f"{method}, at beta = {answers.beta:g}"],
+        [],
+        answers.log_z().row("log Z"),
+        answers.mean_energy().row("Energy"),
+        answers.magnetization().row("Magnetization"),
+        *marginal_rows(model, answers.marginals(), hint),
+        [],
+        ["Ground state", ", ".join(f"{name} {value:.15g}" for name, value in best.items())],
+        ["Degeneracy", "more than 2^53" if degeneracy is None else f"{degeneracy:,}"],
+    ]
+    verdict = Verdict("sound", "Exact", f"every state is summed, by {method}")
+    return Description(f"Exact answers at β = {answers.beta:g}", verdict, [Table(rows)])
+
+
+def printable_degeneracy(answers: "Exact") -> int | None:
+    """The number of ground states, or None if it is too large to count or to print."""
+    try:
+        count = answers.degeneracy()
+    except TooLarge:
+        return None
+    return count if count < _UNPRINTABLE else None
 
 
 def up(model: Model) -> str:
@@ -135,6 +191,9 @@ def describe_draws(
         doubts += [f"the certificate failed: {finding}" for finding in certificate.findings[:1]]
     elif isinstance(provenance, Chains) and len(draws):
         rows.append(["Certificate", "not made yet; certificate() checks the draws against the model"])
+    elif isinstance(provenance, Reads):  # Its estimates have waited for the certificate.
+        rows += certificate_rows(draws.certificate())
+        support += ", the certificate passed"
     rows += ledger_rows(draws.ledger)
     if is_cheap(model):
         rows.append(["Exact", "`gibbous exact` is cheap for this model"])
@@ -174,8 +233,11 @@ def describe_scan(scan: "Scan", most: int) -> Description:
     rows = [[f"{beta:g}", *(scan.curves[name][beta].row("")[1] for name in CURVE_TITLES)] for beta in scan.betas[:most]]
     curves = Table(rows + more_rows(len(scan.betas) - most), ["β", *CURVE_TITLES.values()], "Values")
     reason = f"the ladders agree at every β, after {counted(scan.round_trips, 'round trip')} between hot and cold"
-    title = f"Scan of β from {min(scan.betas):g} to {max(scan.betas):g}"
-    return Description(title, Verdict("sound", "Answered", reason), [facts, curves])
+    return Description(scan_title(scan.betas), Verdict("sound", "Answered", reason), [facts, curves])
+
+
+def scan_title(betas: Iterable[float]) -> str:
+    return f"Scan of β from {min(betas):g} to {max(betas):g}"
 
 
 def describe_study(study: "Study", most: int) -> Description:

@@ -6,13 +6,14 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from gibbous.events import Replications
-from gibbous.ising import Z1, SampleSet, Scan, Study
+from gibbous.ising import Z1, Exact, SampleSet, Scan, Study
 from gibbous.ising.describing import CURVE_TITLES
 from gibbous.queueing import Answer, BackCheck, Fit
 from gibbous.queueing.load import Load
 from gibbous.report import capacity, chains, requests, shots, spins
 from gibbous.report.axes import MOST_NAMED
 from gibbous.stats import Search
+from gibbous.stats.agreement import MIN_ESS
 
 _MOST_MEASURES, _LONGEST_BESIDE = 12, 22
 _MEAN_NOTE = "The band is the 95% interval of the mean."
@@ -51,7 +52,10 @@ def panels(result: object) -> Iterator[Panel]:
             yield Panel("The search", partial(spins.plot_lattice, result), "The lowest energy that was found.")
             yield from _cost(result, "The search")
         case SampleSet():
+            yield from _marginals(result)
             yield from _sampling(result)
+        case Exact():
+            yield from _marginals(result)
         case Scan():
             for name in CURVE_TITLES:
                 yield Panel("Curves", partial(spins.plot_curve, result, quantity=name), _CURVE_NOTES[name])
@@ -83,16 +87,21 @@ def panels(result: object) -> Iterator[Panel]:
             for name in islice(result, _MOST_MEASURES):
                 yield Panel("Shots", partial(shots.plot_shots, result, measure=name), _MEAN_NOTE)
         case Study():
+            few = [str(row.name) for row in result.rows] if len(result) < MIN_ESS else []
             for name in result.quantities[:_MOST_MEASURES]:
-                yield Panel("Models", partial(shots.plot_models, result, quantity=name), _MEAN_NOTE)
+                caption = "Each bar is a 95% interval." if few else _MEAN_NOTE
+                yield Panel("Models", partial(shots.plot_models, result, quantity=name), caption, few)
+
+
+def _marginals(draws: SampleSet | Exact) -> Iterator[Panel]:
+    rows = draws.model.variables if draws.model.n <= MOST_NAMED else ()
+    caption = "Each bar is a 95% interval." + " The two ends owe their place partly to chance." * (not rows)
+    section, caption = ("Answers", "They have no error.") if isinstance(draws, Exact) else ("Estimates", caption)
+    yield Panel(section, partial(spins.plot_marginals, draws), caption, rows)
+    yield Panel(section, partial(spins.plot_lattice, draws, marginals=True), "How often each spin is up.")
 
 
 def _sampling(draws: SampleSet) -> Iterator[Panel]:
-    rows = draws.model.variables if draws.model.n <= MOST_NAMED else ()
-    caption = "Each bar is a 95% interval." + " The two ends owe their place partly to chance." * (not rows)
-    yield Panel("Estimates", partial(spins.plot_marginals, draws), caption, rows)
-    caption = "How often each spin is up."
-    yield Panel("Estimates", partial(spins.plot_lattice, draws, marginals=True), caption)
     section = "How the run went"
     caption = "Chains that agree overlap and have no trend."
     yield Panel(section, partial(chains.plot_traces, draws), caption)

@@ -98,7 +98,8 @@ def _refused(refusal: Refused) -> tuple[list[object], Description]:
     """What can be drawn of a run that returned nothing, and what is said of it."""
     seen, verdict = Load.of(refusal.seen) if isinstance(refusal.seen, Log) else refusal.seen, Verdict.refusing(refusal)
     if isinstance(seen, Described):
-        return [seen], replace(seen.describe(PAGE_ROWS), verdict=verdict)
+        description = seen.describe(PAGE_ROWS)
+        return [seen], replace(description, title=refusal.title or description.title, verdict=verdict)
     tables = [Table([log_row(seen)] if isinstance(seen, Load) else [])]
     if check := refusal.figures.get("back_check"):
         tables.append(back_check_table(check, PAGE_ROWS))

@@ -7,8 +7,10 @@ import numpy as np
 from gibbous.events import Replications
 from gibbous.ising import Study
 from gibbous.ising.target import Floats
-from gibbous.report.axes import short, titled, whole_numbers
+from gibbous.report.axes import interval_rows, short, titled, whole_numbers
 from gibbous.stats import Estimate
+from gibbous.stats.agreement import MIN_ESS
+from gibbous.stats.combining import stacked
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +26,14 @@ def plot_shots(result: Replications, ax: "Axes | None" = None, *, measure: str) 
 
 
 def plot_models(study: Study, ax: "Axes | None" = None, *, quantity: str = "energy") -> "Axes":
-    """One quantity's scatter over the models of a study, and its average with the 95% interval."""
+    """One quantity's scatter over the models of a study, and its average with the 95% interval.
+
+    If the models are too few for an average, each has a row of its own.
+    """
+    if len(study) < MIN_ESS and not study.refused and quantity in study.quantities:
+        ax = titled(ax, short(quantity), "Estimate")
+        interval_rows(ax, stacked([row.estimates[quantity] for row in study.rows]), [str(r.name) for r in study.rows])
+        return ax
     mean, values = study.average(quantity), np.array([row.estimates[quantity].value for row in study.rows])
     return _scatter(titled(ax, short(quantity), "Estimate for a model", "Models"), values, mean)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gibbous.errors import Empty, InputError
 from gibbous.extras import need
-from gibbous.ising import Z1, Ledger, Prices, SampleSet, Scan
+from gibbous.ising import Z1, Exact, Ledger, Prices, SampleSet, Scan
 from gibbous.ising.describing import CURVE_TITLES, up
 from gibbous.ising.geometry import lattice_sites
 from gibbous.ising.samples import rows as bits
@@ -26,7 +26,7 @@ _CURVES = {
 _DOWN, _UP = "#27527a", "#f2c14e"
 
 
-def plot_marginals(draws: SampleSet, ax: "Axes | None" = None) -> "Axes":
+def plot_marginals(draws: SampleSet | Exact, ax: "Axes | None" = None) -> "Axes":
     """Each variable's marginal with its 95% interval. Many are sorted by value, and very many are thinned evenly."""
     marginals, model = draws.marginals(), draws.model
     chance = f"P({up(model)})"
@@ -43,19 +43,23 @@ def plot_marginals(draws: SampleSet, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def plot_lattice(draws: SampleSet, ax: "Axes | None" = None, *, marginals: bool = False) -> "Axes":
+def plot_lattice(draws: SampleSet | Exact, ax: "Axes | None" = None, *, marginals: bool = False) -> "Axes":
     """One state on the model's lattice, the best of a search or else the last; or, with `marginals`, those.
 
     A lattice of more than two dimensions shows its first layer, and a large one every few rows and columns.
     """
     colors = need("matplotlib.colors", "report")
-    model, searched = draws.model, isinstance(draws.provenance, Search | Enumerated)
-    if (sites := lattice_sites(model)) is None or not len(draws):
-        raise Empty("the model is no lattice of 2 to 4 dimensions" if len(draws) else "the set holds no states")
+    if isinstance(draws, SampleSet) and not len(draws):
+        raise Empty("the set holds no states")
+    if (sites := lattice_sites(model := draws.model)) is None:
+        raise Empty("the model is no lattice of 2 to 4 dimensions")
     values: Any
     if marginals:
         title, values = "Marginals", draws.marginals().value
+    elif isinstance(draws, Exact):
+        title, values = "A ground state", draws.ground_state()[0] > 0
     else:
+        searched = isinstance(draws.provenance, Search | Enumerated)
         title = "The best state" if searched else "One state"
         values = (draws.best()[0] if searched else bits.unpack(draws._rows[-1], model.n)) > 0
     longest = np.argsort(-np.array(sites.shape), kind="stable")[:2]

@@ -151,7 +151,7 @@ class BoltzmannSampler(_Sampler):
         states, method = np.empty((reads, 0), np.int8), "exact elimination"
         if variables:
             states, method = independent_draws(Model.from_bqm(bqm), beta, reads, seed, time_limit, threads)
-        return _sample_set(bqm, variables, states, {"beta": beta, "method": method, "seed": seed})
+        return _sample_set(bqm, variables, states, {"beta": beta, "method": method, "converged": True, "seed": seed})
 
 
 def _checked(bqm: Any) -> Any:

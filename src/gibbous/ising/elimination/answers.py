@@ -16,6 +16,7 @@ from gibbous.ising.elimination.tree import Layout
 from gibbous.ising.model import Model
 from gibbous.runs import seeds
 from gibbous.stats import Estimate
+from gibbous.text import NOTEBOOK_ROWS, Described, Description
 
 if TYPE_CHECKING:
     from gibbous.ising.elimination.passes import Passes
@@ -44,7 +45,7 @@ def exact(model: Model, beta: float, *, clamp: Clamp | None = None, max_bytes: f
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Exact:
+class Exact(Described):
     """Exact answers about one model at one β, from `ising.exact`. Estimates have a standard error of 0.
 
     It keeps its tables for later questions, so let go of it to free their memory.
@@ -180,6 +181,14 @@ class Exact:
     @cached_property
     def _degeneracy(self) -> int:
         return self._passes.count(self._ground[0])
+
+    def describe(self, most: int = NOTEBOOK_ROWS) -> Description:
+        from gibbous.ising.describing import describe_exact
+
+        return describe_exact(self)
+
+    def _repr_html_(self) -> str:
+        return Description(repr(self), None, []).html()  # Its answers may take minutes, and none was asked for.
 
     def __repr__(self) -> str:
         return f"Exact({self.model!r}, beta={self.beta:g}, width={self.width})"

@@ -1,6 +1,7 @@
 """Whether a trained machine has the data's moments. The chains that trained it may have stuck, so they get no say."""
 
 import math
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -8,59 +9,111 @@ import numpy as np
 from scipy import special
 
 from gibbous.ising.elimination import exact, is_cheap
+from gibbous.ising.kernels.moves import Moves
 from gibbous.ising.learning.graph import Graph
 from gibbous.ising.learning.phases import moments_of
 from gibbous.ising.model import Model
+from gibbous.ising.samplers.ensemble import Ensemble
+from gibbous.ising.samplers.population import Descent
 from gibbous.ising.samplers.run import Run
 from gibbous.ising.samplers.sample import sample
+from gibbous.ising.samplers.structure import Structure
 from gibbous.ising.samples.sample_set import SampleSet
-from gibbous.ising.target import Floats
+from gibbous.ising.target import Floats, Target
 from gibbous.runs import clock, seeds
+from gibbous.runs.budget import Budget, Exhausted
 from gibbous.stats.unseen import widened
 
-_FINEST, _WITH_HIDDEN, _FALSE_ALARM = 0.005, 0.1, 0.01
-_PLAIN_SWEEPS, _TEMPERED_SWEEPS = 20_000, 20_000  # They double with each round.
-_OVERTIME = 0.25  # of the time limit
+COARSE = 0.1
+"""The gap that is allowed to a fit that cannot match moments closely."""
+
+_FINEST, _FALSE_ALARM, _WRECKED = 0.005, 0.01, 0.3
+_OF_A_SPREAD, _FINEST_WITH_HIDDEN = 0.15, 0.03
+_SWEEPS = 20_000  # They double with each round.
+_MOST_TO_TEMPER = 1 << 15  # couplings
+_SHARE = 0.25  # of the time limit, for one way of checking
+_FEWEST_POPULATIONS, _POPULATIONS, _POPULATION, _SWEEPS_AT_EACH_BETA = 8, 24, 128, 12
 
 
 class Check(NamedTuple):
-    """The largest gap in a moment, and what is wrong, if anything."""
+    """The largest gap in a moment, and what is wrong, if anything. A `rough` check judges only the typical gap."""
 
     gap: float
     problem: str | None
+    wrecked: bool = False
+    rough: bool = False
 
 
-def check(graph: Graph, weights: Floats, wanted: Floats, rows: int, penalty: float, run: Run, attempt: int) -> Check:
-    """A gap may be half the data's own standard error or, late on, a whole one. Hidden units never quite settle."""
-    model, variance = graph.model(weights), np.maximum(1 - wanted**2, 0.0)
-    allowed = np.maximum(widened(variance / rows, 1.0, rows, 0.0) / (2 if attempt < 2 else 1), _FINEST)
-    if graph.visible < graph.n:
-        allowed = np.full(len(wanted), _WITH_HIDDEN)
+def is_large(graph: Graph) -> bool:
+    """Whether ladders would take too long on a machine with hidden units."""
+    return graph.visible < graph.n and len(graph.ends[0]) > _MOST_TO_TEMPER
+
+
+def check(
+    graph: Graph, weights: Floats, wanted: Floats, rows: int, penalty: float, run: Run, attempt: int, least: float = 0.0
+) -> Check:
+    """A gap may be `least`, or half the data's standard error, or late on a whole one. Hidden units never settle."""
+    model, variance, hidden = graph.model(weights), np.maximum(1 - wanted**2, 0.0), graph.visible < graph.n
+    allowed = np.maximum(widened(variance / rows, 1.0, rows, 0.0) / (2 if attempt < 2 else 1), max(least, _FINEST))
+    if hidden:  # A moment near ±1 gets less room, or a class that has a few rows in 100 could be lost whole.
+        allowed = np.clip(_OF_A_SPREAD * np.sqrt(variance), _FINEST_WITH_HIDDEN, COARSE)
     allowed *= 1 + penalty  # A large penalty turns the least noise in a weight into a large gap.
     if is_cheap(model):
         answers = exact(model, 1.0)
         found = np.concatenate([answers.mean_spins().value, answers.correlations().value])
     else:
-        draws = _fresh_draws(model, float(allowed.max()) / 4, run, attempt)
+        draws = _fresh_draws(model, float(allowed.max()) / 4, run, attempt, is_large(graph))
+        if draws is None:
+            return _by_annealing(graph, model, wanted, COARSE * (1 + penalty), run, attempt)
         assert draws.agreement is not None
-        if not draws.agreement.converged:
-            return Check(math.nan, f"the trained model could not be sampled to check it: {draws.agreement.problem}")
+        if problem := draws.agreement.problem:
+            return Check(math.nan, f"the trained model could not be sampled to check it: {problem}", wrecked=True)
         found, worth = moments_of(graph, draws.states), min(len(draws), draws.agreement.renewals)
         error = widened(np.maximum(variance, 1 - found**2) / worth, 1.0, worth, 0.0)
         allowed = np.hypot(allowed, special.ndtri(_FALSE_ALARM / (2 * len(wanted))) * error)
     gaps = np.abs(found - wanted)
     if gaps[k := int((gaps / allowed).argmax())] <= allowed[k]:
         return Check(float(gaps.max()), None)
-    problem = f"the trained model gives {graph.name(k)} the mean {found[k]:.3f}, where the data ask for {wanted[k]:.3f}"
-    return Check(float(gaps.max()), problem)
+    return Check(float(gaps.max()), _mismatch(graph, k, found, wanted), not gaps.max() < _WRECKED)
 
 
-def _fresh_draws(model: Model, precision: float, run: Run, attempt: int) -> SampleSet:
-    """Chains that start spread over the modes: plain ones and, if those disagree, ladders."""
-    budget = run.budget
-    deadline = clock.now() + max(budget.time_limit - budget.seconds, _OVERTIME * budget.time_limit)
+def _mismatch(graph: Graph, k: int, found: Floats, wanted: Floats) -> str:
+    return f"the trained model gives {graph.name(k)} the mean {found[k]:.3f}, where the data ask for {wanted[k]:.3f}"
+
+
+def _fresh_draws(model: Model, precision: float, run: Run, attempt: int, large: bool) -> SampleSet | None:
+    """Chains that start spread over the modes: plain ones and, if those disagree, ladders. None if they take too long."""
+    deadline, sweeps = clock.now() + _SHARE * run.budget.time_limit, _SWEEPS << attempt
     draw = partial(sample, model, 1.0, precision=precision, seed=seeds.key(run.seed, attempt), threads=run.threads)
-    draws = draw(method="gibbs", max_sweeps=_PLAIN_SWEEPS << attempt, time_limit=deadline - clock.now())
-    if (draws.agreement and draws.agreement.converged) or (left_s := deadline - clock.now()) <= 0:
-        return draws
-    return draw(method="tempering", max_sweeps=_TEMPERED_SWEEPS << attempt, time_limit=left_s)
+    for method, most in [("gibbs", _SWEEPS // 4)] if large else [("gibbs", sweeps), ("tempering", sweeps)]:
+        if (left_s := deadline - clock.now()) <= 0:
+            return None
+        draws = draw(method=method, max_sweeps=most, time_limit=left_s)
+        if draws.agreement and draws.agreement.converged:
+            return draws
+    return None if large or draws.sweeps < 0.9 * sweeps else draws
+
+
+def _by_annealing(graph: Graph, model: Model, wanted: Floats, allowed: float, run: Run, attempt: int) -> Check:
+    """Small populations that are cooled and resampled weigh the modes, though no chain could pass between them.
+
+    They are too noisy to judge one moment. But they are independent, so their scatter can be taken out of the mean
+    squared gap, which is large when modes have the wrong shares.
+    """
+    share_s, target = _SHARE * run.budget.time_limit, Target(model)
+    budget = Budget(time_limit=max(run.budget.time_limit - run.budget.seconds, share_s))
+    moves, count, total, squares = Moves(_SWEEPS_AT_EACH_BETA, 1, Structure(target).flips), 0, 0 * wanted, 0.0
+    with suppress(Exhausted):
+        while count < _FEWEST_POPULATIONS or (count < _POPULATIONS and budget.seconds < share_s):
+            cooling = Run.begin(target, seeds.key(run.seed, "annealing", attempt, count), run.threads, "cpu", budget)
+            descent = Descent(Ensemble(target, _POPULATION, cooling), 1)
+            while descent.go_on(moves, 1.0):
+                pass
+            gaps = moments_of(graph, descent.ensemble.states()) - wanted
+            count, total, squares = count + 1, total + gaps, squares + float(np.square(gaps).mean())
+    if count < _FEWEST_POPULATIONS:
+        return Check(math.nan, "the time ran out before the trained model could be checked", rough=True)
+    typical = math.sqrt(max(np.square(total).mean() - squares, 0.0) / (count * (count - 1)))
+    worst = int(np.abs(total).argmax())
+    problem = _mismatch(graph, worst, wanted + total / count, wanted) if typical > allowed else None
+    return Check(abs(float(total[worst])) / count, problem, typical > 4 * allowed, rough=True)

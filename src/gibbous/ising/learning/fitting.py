@@ -1,5 +1,6 @@
 """`fit`, and its result."""
 
+import math
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 
 from gibbous.errors import InputError, NotConverged
 from gibbous.ising import checks
+from gibbous.ising.describing import describe_fit
+from gibbous.ising.learning.checking import COARSE, Check, check
 from gibbous.ising.learning.data import read_data
 from gibbous.ising.learning.graph import Graph, read_graph
 from gibbous.ising.learning.likelihood import log_likelihood
@@ -24,8 +27,10 @@ from gibbous.runs import clock, seeds
 from gibbous.runs.archive import Saveable
 from gibbous.runs.budget import Listener
 from gibbous.stats import Estimate
+from gibbous.text import NOTEBOOK_ROWS, Description
 
 _PENALTY, _PENALTY_WITH_HIDDEN, _FEWEST_ROWS = 1.0, 4.0, 1000
+_ROUGH = "chains on this model did not converge in time, so only its typical moment was checked"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -37,8 +42,10 @@ class Fit(Model, Saveable):
         method, penalty, steps, seed: How it was trained.
         ledger: What the training would cost on a sampling chip.
         moment_gap: The largest gap between a moment of the model and the one that the data ask for, as the last check
-            measured it. None for pseudolikelihood, which does not match moments.
-        notes: Weights that only the penalty keeps finite, and whether the time limit ended the training.
+            measured it. None if there was no check.
+        rough: Whether that check could judge only the typical gap, since chains did not converge in time.
+        problem: Why the fit was refused, if it was.
+        notes: Weights that only the penalty keeps finite, and how the training fell short or changed course.
         rows: The data, at a bit a value.
     """
 
@@ -49,6 +56,8 @@ class Fit(Model, Saveable):
     seed: int
     ledger: Ledger
     moment_gap: float | None
+    rough: bool
+    problem: str | None
     notes: tuple[str, ...]
     rows: Rows
 
@@ -65,6 +74,9 @@ class Fit(Model, Saveable):
         """`ising.log_likelihood` of held-out data, or else of the training data: the mean for a row, in nats."""
         data = bits.unpack(self.rows, len(self.visible)) if data is None else data
         return log_likelihood(self, data, hidden=self.hidden, **{"seed": seeds.key(self.seed, "likelihood"), **options})
+
+    def describe(self, most: int = NOTEBOOK_ROWS) -> Description:
+        return describe_fit(self, most)
 
     def __repr__(self) -> str:
         units = f"{len(self.visible):,} visible and {len(self.hidden):,} hidden" if self.hidden else f"{self.n:,}"
@@ -94,11 +106,12 @@ def fit(
             are not used. By default every pair, or with hidden units every visible one with every hidden one.
         hidden: The graph's nodes that the data lack, or a number of new units to couple to every column.
         variables: Labels for an array's columns, or the columns of a frame to use.
-        method: "moments" is maximum likelihood by persistent chains. "pseudolikelihood" draws nothing, and needs
-            every unit to be visible.
+        method: "moments" is maximum likelihood by persistent chains. "pseudolikelihood" is quicker and needs
+            every unit to be visible. If its model is far from the data's moments, training goes on by moments.
         penalty: Half of this times the squared weights is taken from the mean log-likelihood of a row.
-        steps: The length of the first round of training. More rounds follow if its result fails the check.
-        time_limit: Seconds, not counting compilation. A last check may take a quarter as long again.
+        steps: The length of the first round of training. More rounds follow if its result fails the check. With
+            pseudolikelihood, 0 gives its maximum as it is, with no check.
+        time_limit: Seconds, not counting compilation. A last check may take half as long again.
 
     Raises:
         NotConverged: In that time no model was found whose moments are shown to match. Its `fit` came nearest.
@@ -113,43 +126,53 @@ def fit(
     unseen = shape.blank.variables[shape.visible :]
     if method not in ("moments", "pseudolikelihood"):
         raise InputError(f"method is {method!r}; it must be 'moments' or 'pseudolikelihood'")
-    if method == "pseudolikelihood" and (unseen or steps is not None):
-        raise InputError("pseudolikelihood takes neither hidden units nor steps; use the method 'moments'")
+    if method == "pseudolikelihood" and unseen:
+        raise InputError("pseudolikelihood takes no hidden units; use the method 'moments'")
     strength = (_PENALTY_WITH_HIDDEN if unseen else _PENALTY) / max(len(spins), _FEWEST_ROWS)
     strength = strength if penalty is None else checks.number("penalty", penalty)
     if strength < 0 or (unseen and not strength):
         raise InputError(f"penalty is {strength:g}; it must be 0 or more, and above 0 with hidden units")
-    steps = None if steps is None else checks.whole("steps", steps, 1)
+    steps = None if steps is None else checks.whole("steps", steps, int(method == "moments"))
     run = Run.begin(Target(shape.blank), seed, threads, "cpu", limited_budget(time_limit, None, progress))
     run.ledger = Ledger()
 
-    def result(weights: Floats, steps: int, gap: float | None, *notes: str) -> Fit:
+    def result(weights: Floats, steps: int, verdict: Check, *notes: str) -> Fit:
         model = shape.model(weights)
         i, j, J = (checks.frozen(values[model.J != 0]) for values in (model.i, model.j, model.J))
         return Fit(
             **_model_fields(replace(model, i=i, j=j, J=J)),
             hidden=unseen,
-            method=method,
+            method="moments" if steps else method,
             penalty=strength,
             steps=steps,
             seed=run.seed,
             ledger=run.ledger,
-            moment_gap=gap,
-            notes=(*_notes(shape, spins), *notes),
+            moment_gap=None if math.isnan(verdict.gap) else verdict.gap,
+            rough=verdict.rough,
+            problem=verdict.problem,
+            notes=(*_notes(shape, spins), *notes, *[_ROUGH] * (verdict.rough and not verdict.problem)),
             rows=checks.frozen(bits.pack(spins)),
         )
 
-    start = None
+    start, notes = None, list[str]()
     if not unseen:
         objective = Pseudolikelihood(shape, spins, clock.now() + run.budget.time_limit)
         start = objective.best(strength, roughly=method == "moments")
+        if steps == 0:
+            return result(start, 0, Check(math.nan, None))
         if method == "pseudolikelihood":
-            return result(start, 0, None)
+            verdict = check(shape, start, moments_of(shape, spins), len(spins), strength, run, 0, 2 * COARSE)
+            if not verdict.problem:
+                return result(start, 0, verdict)
+            notes.append("the pseudolikelihood's maximum was not shown to fit the data, so training went on by moments")
     training = Training(shape, spins, start, strength, run)
-    gap, problem = training.until_sound(steps)
-    learnt = result(training.weights, training.steps, gap, *["the time limit cut training short"] * training.cut_short)
-    if problem:
+    verdict = training.until_sound(steps)
+    notes += ["the time limit cut training short"] * training.cut_short
+    learnt = result(training.weights, training.steps, verdict, *notes)
+    if problem := verdict.problem:
         smaller = "use fewer hidden units" if unseen else "give a sparser graph"
+        if method == "pseudolikelihood":
+            smaller = "take the pseudolikelihood's maximum unchecked, with steps=0"
         remedies = f"raise time_limit, raise penalty from {strength:.2g}, or {smaller}"
         message = f"after {training.steps:,} steps, {problem}; {remedies}. This error's .fit has the unproven weights"
         raise NotConverged(message, fit=learnt)

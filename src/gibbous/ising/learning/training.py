@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gibbous.ising.learning.checking import Check, check
+from gibbous.ising.learning.checking import Check, check, is_large
 from gibbous.ising.learning.graph import Graph
 from gibbous.ising.learning.phases import CHAINS, Chains, data_phase
 from gibbous.ising.learning.stiffness import EXAMPLES, Softener
@@ -20,7 +20,7 @@ _STEPS, _STEPS_WITH_HIDDEN = 300, 1000
 _SWEEPS, _MORE_SWEEPS, _DRAWS_FOR_A_ROW = 4, 16, 40
 _WARM_UP_STEPS, _FALLING, _AVERAGED, _AVERAGED_WITH_HIDDEN = 10, 0.7, 0.6, 0.2  # The shares are of a round's end.
 _CENTRING, _STEPS_TO_RENEW = 0.1, 20
-_WRECKED = 0.3  # a gap in a moment
+_MOST_SWEEPS, _TIME_FOR_A_ROUND = 64, 0.7  # of a large machine; the share is of the time that is left
 
 
 class Training:
@@ -53,10 +53,14 @@ class Training:
         usual, rate = (_STEPS_WITH_HIDDEN, _RATE_FROM_BLANK) if self._hidden else (_STEPS, _RATE)
         steps, sweeps, attempt, tried = steps or usual, _SWEEPS, 0, list[tuple[Check, Floats]]()
         draws = 2 if self._hidden else int(np.clip(_DRAWS_FOR_A_ROW * self.rows / (steps * CHAINS), 4, 256))
+        if large := is_large(self.graph):  # Tempering costs too much here, so plain chains must keep up.
+            sweeps, rate = _MORE_SWEEPS, rate / 2
         while True:
             self.run.budget.stage = f"training round {attempt + 1}"
             try:
-                self._round(steps, rate * self._scale, draws, sweeps, careful=attempt > 0)
+                self._round(
+                    steps, rate * self._scale, draws, sweeps, careful=attempt > 0 and not (large and sweeps > _SWEEPS)
+                )
             except Exhausted:
                 self.cut_short = True
             verdict = self._check(attempt)
@@ -66,9 +70,11 @@ class Training:
             if self.run.budget.seconds >= self.run.budget.time_limit:
                 verdict, self.weights = min(tried, key=lambda each: np.nan_to_num(each[0].gap, nan=math.inf))
                 return verdict
-            attempt, steps, wrecked = attempt + 1, max(steps, usual), not verdict.gap < _WRECKED
+            attempt, steps, wrecked = attempt + 1, max(steps, usual), verdict.wrecked
             if len(self._free.betas) > 1:
                 steps, draws = (steps, 2 * draws) if attempt % 2 else (2 * steps, draws)
+            elif large and not wrecked and sweeps < _MOST_SWEEPS:
+                sweeps *= 2
             elif wrecked or sweeps > _SWEEPS:
                 self._free.temper(int(np.clip(1.5 * math.sqrt(self.graph.n), 6, 32)))
                 sweeps = _SWEEPS
@@ -88,11 +94,18 @@ class Training:
         weights, centre, hidden = self.weights.copy(), self._centre, slice(self.graph.visible, self.graph.n)
         past, averaged, rates = np.zeros((2, len(weights))), 0, rate * self._boosts**careful
         soften: Callable[[Floats], Floats] = np.asarray
+        budget, began = self.run.budget, self.run.budget.seconds
+        allowed_s = _TIME_FOR_A_ROUND * (budget.time_limit - began) if is_large(self.graph) else math.inf
         for step in range(1, steps + 1):
             if careful and (step == 1 or (self._hidden and step % _STEPS_TO_RENEW == 0)):
                 examples = self._data.examples(weights, self._rng.integers(self.rows, size=EXAMPLES))
                 soften = Softener(self.graph, examples)
             data, left = self._data.batch(weights), 1.02 - step / steps
+            # A round that will not finish in time still slows down and settles, and leaves time for its check.
+            if (by_clock := 2 - 2 * (budget.seconds - began) / max(allowed_s, 1e-9)) < min(left, _FALLING):
+                self.cut_short, left = True, by_clock
+            if left <= 0:
+                return
             self._free.program(weights)
             slope = self._free.moments(draws, sweeps) - self._wanted(data, weights)
             centre[hidden] += _CENTRING * (data[hidden] - centre[hidden])

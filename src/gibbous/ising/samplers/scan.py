@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from gibbous.errors import InputError, showing
 from gibbous.ising import checks
 from gibbous.ising.conditioning import Clamp
-from gibbous.ising.describing import describe_scan
+from gibbous.ising.describing import describe_scan, scan_title
 from gibbous.ising.ledger import Ledger
 from gibbous.ising.model import Model
 from gibbous.ising.samplers import adaptive
@@ -116,7 +116,7 @@ def scan(
         run.journal.once(disperse, stages.ensemble, coldest)
         run.journal.once(Tempering, stages, np.unique(wanted), "thermal").run()
     draws = adaptive.sample_set(stages, coldest, "dispersed", "tempering")
-    with showing(replace(draws, ledger=run.ledger, seed=run.seed, sweeps=run.budget.sweeps)):
+    with showing(replace(draws, ledger=run.ledger, seed=run.seed, sweeps=run.budget.sweeps), scan_title(wanted)):
         draws.mean_energy()  # This raises the refusal, if there is one.
     assert isinstance(draws.provenance, Chains)
 

@@ -1,5 +1,6 @@
 """Sample sets to and from dimod's."""
 
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -10,18 +11,21 @@ from gibbous.extras import need
 from gibbous.ising import checks
 from gibbous.ising.certificate.reading import dimod_rows, is_from_dimod
 from gibbous.ising.conditioning import Clamp
+from gibbous.ising.elimination import is_cheap
 from gibbous.ising.model import Model
+from gibbous.ising.samplers.sample import sample
 from gibbous.ising.samples import rows as bits
 from gibbous.ising.samples.building import no_distribution, population_evidence
 from gibbous.ising.samples.claims import Evidence
 from gibbous.ising.samples.evidence import no_states, refusing
 from gibbous.ising.samples.sample_set import SampleSet
 from gibbous.ising.target import Floats, Target
-from gibbous.stats import Chains, Enumerated, Population, Reads, Search
+from gibbous.stats import Chains, Enumerated, Estimate, Population, Reads, Search, hypotheses
 from gibbous.stats.agreement import MIN_ESS
 from gibbous.stats.averages import PopulationAverages
 
-_METHOD = "a dimod sampler"
+_METHOD, _ADVICE = "a dimod sampler", "draw with BoltzmannSampler or ising.sample"
+_FALSE_ALARM, _FINEST = 1e-4, 0.005
 
 
 def to_dimod(draws: SampleSet) -> Any:
@@ -36,6 +40,7 @@ def to_dimod(draws: SampleSet) -> Any:
         agreement = draws.agreement
         worth = agreement.renewals if agreement and agreement.converged else 1.0
         info["rho"] = max(count / worth, 1.0)
+        info["converged"] = bool(agreement and agreement.converged and not origin.caveat)
     elif isinstance(origin, Population):
         info["rho"] = origin.rho
         if (populations := len(origin.weights)) > 1:
@@ -54,7 +59,8 @@ def from_dimod(model: Any, sample_set: Any, *, beta: float | None = None, clamp:
     """Wrap a `dimod.SampleSet` of a `Model` or a binary quadratic model. Each sample counts as often as it occurred.
 
     With no β, here or in the set's `info`, the result is a search, which answers only facts. With one it has a
-    `certificate()` that assumes no order, and it answers estimates if that passes.
+    `certificate()` that assumes no order, and it answers estimates if that passes and its modes have the right
+    proportions. Where exact answers are not cheap, a run of `sample` judges those.
 
     >>> import dimod
     >>> bqm = dimod.BQM({"a": 1.0}, {}, 0.0, "BINARY")
@@ -68,12 +74,14 @@ def from_dimod(model: Any, sample_set: Any, *, beta: float | None = None, clamp:
     target = Target(Model.from_bqm(model) if hasattr(model, "to_numpy_vectors") else model, clamp)
     rows = dimod_rows(sample_set, target.model)[0]
     energies = _energies(target, rows, sample_set.record)
-    beta = sample_set.info.get("beta") if beta is None else beta
+    stated = sample_set.info.get("beta")
+    beta = stated if beta is None else beta
     if beta is None:
         return SampleSet(target, rows, lambda: energies, no_distribution, Search(_METHOD), _METHOD)
     rho = sample_set.info.get("rho")
     reads = Reads(checks.inverse_temperature(beta), float(rho) if isinstance(rho, Real) and float(rho) > 1 else 1.0)
-    return SampleSet(target, rows, lambda: energies, _if_certified, reads, _METHOD)
+    weigh = partial(_if_certified, converged=sample_set.info.get("converged") is True and stated == reads.beta)
+    return SampleSet(target, rows, lambda: energies, weigh, reads, _METHOD)
 
 
 def _energies(target: Target, rows: bits.Rows, record: Any) -> Floats:
@@ -92,7 +100,7 @@ def _energies(target: Target, rows: bits.Rows, record: Any) -> Floats:
     return np.repeat(own, counts)
 
 
-def _if_certified(draws: SampleSet) -> Evidence:
+def _if_certified(draws: SampleSet, converged: bool) -> Evidence:
     """Most dimod samplers are optimisers, so the claim to a β is tested before anything rests on it."""
     assert isinstance(draws.provenance, Reads)
     if not len(draws):
@@ -103,5 +111,29 @@ def _if_certified(draws: SampleSet) -> Evidence:
         return refusing(lambda: NotConverged(f"{message}; take more reads", ess=worth))
     if findings:
         message = f"these reads are not independent draws at β = {draws._beta:g}: {findings[0]}"
-        return refusing(lambda: ModelMismatch(f"{message}; draw with BoltzmannSampler or ising.sample"))
-    return population_evidence(draws, PopulationAverages(draws.provenance.rho, np.ones(1)))
+        return refusing(lambda: ModelMismatch(f"{message}; {_ADVICE}"))
+    evidence = population_evidence(draws, PopulationAverages(draws.provenance.rho, np.ones(1)))
+    if converged or is_cheap(draws.model, clamp=draws.clamp):
+        return evidence
+    return _against_chains(draws, evidence, worth)
+
+
+def _against_chains(draws: SampleSet, evidence: Evidence, worth: float) -> Evidence:
+    """An annealer's reads can be right within each mode, and so be certified, while the modes' shares are wrong."""
+    ours = sample(draws.model, draws._beta, clamp=draws.clamp, precision=max(0.25 / worth**0.5, _FINEST), seed=0)
+    if ours.agreement and (problem := ours.agreement.problem):
+        message = f"the shares of these reads' modes cannot be checked, since in a run of ising.sample {problem}"
+        return refusing(lambda: NotConverged(f"{message}; {_ADVICE}, with a longer time_limit"))
+    for name, title in (
+        ("mean_spins", "a mean spin"),
+        ("energy", "the energy"),
+        ("magnetization", "the magnetization"),
+    ):
+        theirs, right = getattr(evidence.claims(), name), getattr(ours._claims(), name)
+        stderr = np.ravel(np.hypot(theirs.stderr, right.stderr)) + 1e-12  # A clamped spin has none.
+        values = Estimate(np.ravel(theirs.value), stderr, worth, dof=np.minimum(theirs.dof, right.dof))
+        if found := hypotheses.worst(values, true := np.ravel(right.value), _FALSE_ALARM):
+            gap = f"{title} at {values.value[found[0]]:.4g}, but converged chains put it at {true[found[0]]:.4g}"
+            message = f"these reads put {gap}, so they weigh the modes wrongly"
+            return refusing(lambda: ModelMismatch(f"{message}; {_ADVICE}"))  # noqa: B023
+    return evidence
