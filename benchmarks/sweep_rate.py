@@ -89,7 +89,7 @@ def compare(model, beta, chains):
     """Our rate, each peer's best, and what a second thread gains."""
     with on_one_core(), ExitStack() as cleanup:
         runs = {"ours": gibbous(model, beta, chains, threads=1)} | peer_runs(model, beta, cleanup)
-        rates = best_rates(runs, repeats=3 if len(model.J) < 10**6 else 1)
+        rates = best_rates(runs, repeats=3 if model.n < 10**6 else 1)
     theirs = {name: max((rates[key] for key in rates if key[0] == name), default=0) for name in PEERS}
     threads = best_rates({count: stepped(model, beta, chains, count) for count in (1, 2)}, seconds=0.2, repeats=8)
     return rates["ours"], theirs, threads[2] / threads[1]
