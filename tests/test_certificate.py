@@ -221,6 +221,13 @@ def test_one_state_throughout_passes_on_a_wide_model_only_if_none_can_be_lower()
     assert kinds(ising.certify(magnet, 5.0, np.ones((100, 60)))) == {"frozen"}
 
 
+def test_the_one_ground_state_passes_at_a_beta_past_exact_answers_and_no_other_state_does():
+    model = ising.ring(8, weights="gaussian", field=0.1, seed=1)
+    states = np.tile(ising.exact(model, 0.0).ground_state()[0], (100, 1))
+    assert ising.certify(model, 1e200, states).passed
+    assert not ising.certify(model, 1e200, -states).passed
+
+
 def test_without_local_fields_beta_is_undetermined():
     certificate = ising.certify(ising.Model.from_edges(3, [], [], []), 1.0, np.eye(3))
     assert math.isnan(certificate.beta_eff.value)

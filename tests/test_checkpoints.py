@@ -1,12 +1,16 @@
 import contextlib
 import copy
+import enum
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +19,7 @@ from saved_samples import GLASS, JOBS, RINGS, bits_of, queue
 
 import gibbous
 from gibbous import InputError, Refused, events, ising
+from gibbous.ising import studies
 from gibbous.ising.kernels import cpu
 from gibbous.runs import archive, checkpoints, numbered
 from gibbous.runs.journal import Journal
@@ -190,6 +195,7 @@ def test_other_files_and_options_are_refused_clearly(tmp_path):
         (lambda: ising.sample(GLASS, 0.4, checkpoint=tmp_path / "notes"), "not a result or checkpoint"),
         (lambda: ising.sample(GLASS, 0.4, checkpoint=tmp_path / "result"), "is a saved result"),
         (lambda: ising.solve(GLASS, seed=1, checkpoint=tmp_path / "run"), "whose call is 'ising.sample'"),
+        (lambda: ising.sample(GLASS, 0.4, checkpoint=tmp_path), "is a folder"),
         (lambda: ising.sample(GLASS, 0.4, checkpoint_every=1), "with no checkpoint"),
         (lambda: draws.save(tmp_path / "run"), "is a checkpoint"),
         (lambda: gibbous.load(tmp_path / "run"), "is a checkpoint"),
@@ -257,3 +263,111 @@ def test_a_study_runs_its_refused_models_again_when_given_more(tmp_path):
     with pytest.raises(Refused, match="5 of 5 models were refused"):
         short.average("energy")
     assert bits_of(gibbous.resume(tmp_path / "run", max_sweeps=10**6)) == unbroken("study")
+
+
+def test_a_study_extends_the_rows_that_a_limit_left_imprecise(tmp_path):
+    job = partial(JOBS["study"], precision=1e-4, seed=1)
+    assert not job(max_sweeps=3000, checkpoint=tmp_path / "run").refused
+    assert bits_of(gibbous.resume(tmp_path / "run", max_sweeps=5000)) == bits_of(job(max_sweeps=5000))
+
+
+def test_another_precision_costs_a_study_none_of_its_rows(tmp_path, monkeypatch):
+    job = partial(JOBS["study"], seed=1, checkpoint=tmp_path / "run")
+    fine = bits_of(job(precision=0.003))
+
+    def interrupted(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(studies, "sample", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        job(precision=1e-9)
+    assert bits_of(job(precision=0.01)) == bits_of(job(precision=0.003)) == fine
+
+
+def test_log_z_resumes_as_log_z_and_to_its_own_precision(tmp_path):
+    first = ising.log_z(GLASS, 0.5, seed=1, checkpoint=tmp_path / "run")
+    assert gibbous.resume(tmp_path / "run").ci95 == first.ci95
+    finer = gibbous.resume(tmp_path / "run", precision=first.stderr / 2)
+    assert finer.stderr <= first.stderr / 2
+    assert finer.ci95 == ising.log_z(GLASS, 0.5, seed=1, precision=first.stderr / 2).ci95
+
+
+def test_a_fixed_number_of_shots_can_be_extended_to_a_precision(tmp_path):
+    events.replicate(queue, 40, seed=1, checkpoint=tmp_path / "run")
+    finer = gibbous.resume(tmp_path / "run", queue, precision=0.1)
+    assert finer.precise
+    assert bits_of(finer) == bits_of(events.replicate(queue, precision=0.1, seed=1))
+
+
+def test_a_search_is_saved_at_its_target_and_in_a_descent(tmp_path):
+    job, path = partial(JOBS["solve"], seed=1), tmp_path / "run"
+    found = job(target=job().best_objective(), checkpoint=path)
+    calls = []
+    assert bits_of(gibbous.resume(path, progress=calls.append)) == bits_of(found)
+    assert not calls
+    path.unlink()
+    job(max_sweeps=17, checkpoint=path)  # The first annealing has 16.
+    assert bits_of(gibbous.resume(path, max_sweeps=600, progress=calls.append)) == unbroken("solve")
+    assert calls[0].sweeps == 17
+
+
+def test_a_checkpoint_stays_where_it_was_named_when_the_program_changes_folder(tmp_path, monkeypatch):
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other" / "run").write_text("mine")
+    monkeypatch.chdir(tmp_path)
+    ising.sample(GLASS, 0.4, checkpoint="run", progress=lambda _: os.chdir(tmp_path / "other"))
+    assert Path("run").read_text() == "mine"
+
+
+def test_parameters_of_the_users_own_classes_resume_by_the_same_call(tmp_path):
+    job = partial(events.replicate, queue, seed=7, params={"note": enum.Enum("Colour", "RED").RED})
+    job(30, checkpoint=tmp_path / "run")
+    with pytest.raises(InputError, match="repeat its call with seed=7"):
+        gibbous.resume(tmp_path / "run", queue)
+    assert job(35, checkpoint=tmp_path / "run").outcomes == job(35).outcomes
+
+
+def endless_in_shot_35(state, event, ctx):
+    state["x"] = ctx.random()
+    if ctx.shot == 35:
+        ctx.emit(event.tick + 1)
+
+
+@pytest.mark.parametrize("spread", [False, True])
+def test_a_runaway_shot_is_known_after_a_kill_just_before_the_time_limit(spread, tmp_path, written, monkeypatch):
+    program = events.Program(endless_in_shot_35, lambda _: ({}, [(0, None)]), lambda state, _: state)
+    monkeypatch.setattr(numbered, "_STEPS", 64)
+    with ThreadPoolExecutor(1) as pool:
+        options = {"checkpoint": tmp_path / "run", "checkpoint_every": 0.01, "executor": pool if spread else None}
+        assert events.replicate(program, 40, time_limit=1, seed=1, **options).failures
+    for data in reversed(written):
+        (tmp_path / "copy").write_bytes(data)
+        if checkpoints.read(tmp_path / "copy").value("run")["spent_s"] < 1:
+            break
+    with pytest.raises(Refused, match="still running"):
+        gibbous.resume(tmp_path / "copy", program, time_limit=1e-3)["x"]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_worker_keeps_neither_the_runs_signal_handler_nor_its_lock(tmp_path):
+    context = multiprocessing.get_context("fork")
+    ready = context.Event()
+
+    def idle():
+        ready.set()
+        time.sleep(60)
+
+    with checkpoints.keeping(tmp_path / "run", None, lambda: checkpoints.Call("job", {}, {})) as keeper:
+        keeper.restored({})
+        keeper.watch(dict, float)
+        (worker := context.Process(target=idle, daemon=True)).start()
+        ready.wait()
+        assert not any(os.path.realpath(fd).endswith(".lock") for fd in Path(f"/proc/{worker.pid}/fd").glob("*"))
+        worker.terminate()
+        worker.join(20)
+    assert worker.exitcode == -signal.SIGTERM
+
+
+def test_threads_join_in_while_the_first_shard_is_still_running():
+    both = threading.Barrier(2, timeout=20)
+    assert sorted(numbered.run(lambda number, _: both.wait(), range(2), 2, np.inf)) == [0, 1]

@@ -72,3 +72,11 @@ def test_help_and_building_a_model_load_neither_polars_nor_numba():
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("name", ["=a", "a;=b", "a; @b"])
+def test_a_class_that_a_spreadsheet_would_run_is_refused(name):
+    words = ["generate", "log", f"--demand={name}=10ms", "--rate", "5", "--requests", "50"]
+    result = CliRunner().invoke(app, words)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "plain text in a spreadsheet" in result.stderr

@@ -71,6 +71,12 @@ def test_resume_extends_a_run_and_says_what_it_needs():
         assert message in run(*words, code=2).stderr
 
 
+def test_resume_prints_a_run_of_log_z():
+    found = ising.log_z(GLASS, 0.5, checkpoint="run")
+    assert untimed(run("resume", "run", "--json"))["log_z"]["value"] == found.value
+    assert "log Z" in run("resume", "run").stdout
+
+
 def test_a_refused_run_is_saved_and_stays_refused():
     run("sample", "glass.csv", "--beta", 3, "--max-sweeps", 50, "--out", "short", code=3)
     with pytest.raises(NotConverged):
@@ -92,7 +98,11 @@ def test_a_study_lists_refused_models_and_gives_no_average_without_them():
     Path("models").mkdir()
     for k in range(30):
         ising.write(ising.ring(6, weights="gaussian", seed=k), f"models/{k}.csv")
-    answered = untimed(run("study", "models", "--beta", 0.5, "--seed", 1, "--json"))
+    words = ["study", "models", "--beta", 0.5, "--seed", 1, "--json", "--checkpoint", "models/run"]
+    answered = untimed(run(*words))
+    assert untimed(run(*words)) == answered
+    for own in Path("models").glob("run*"):
+        own.unlink()
     assert answered["averages"]["energy"]["value"] == pytest.approx(
         sum(r["energy"]["value"] for r in answered["rows"]) / 30
     )

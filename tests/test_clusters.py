@@ -128,6 +128,19 @@ def test_a_pool_of_processes_runs_a_compiled_closure():
         assert events.replicate(program, 40, seed=1, executor=pool).outcomes == expected
 
 
+def give_up_on_endless_shots(executor):
+    endless = events.Program(lambda state, event, ctx: ctx.emit(event.tick + 1), queue.start, queue.measure)
+    looks = iter(range(5))
+    with pytest.raises(StopIteration):
+        events.replicate(endless, 2, time_limit=600, executor=executor, progress=lambda _: next(looks))
+
+
+def test_threads_stop_the_shots_that_nobody_waits_for():
+    with futures.ThreadPoolExecutor(1) as pool:
+        give_up_on_endless_shots(pool)
+        assert pool.submit(int).result(30) == 0
+
+
 @pytest.fixture
 def dask(tmp_path):
     """A scheduler and two workers on loopback, started as users do."""
@@ -165,6 +178,7 @@ def test_a_dask_worker_that_dies_in_mid_job_changes_nothing(dask, monkeypatch):
     assert bits_of(found) == bits_of(expected)
     assert min(killed_at[0].values()) > 0
     assert workers[0].wait(10) == -9
+    give_up_on_endless_shots(client)  # The one worker that is left must come free for the next job.
     assert bits_of(JOBS["shots"](seed=1, executor=client.get_executor())) == bits_of(JOBS["shots"](seed=1))
 
     address = client.scheduler.address

@@ -3,6 +3,7 @@ import hashlib
 import os
 import pickle
 import struct
+from collections import namedtuple
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +79,23 @@ def test_the_fingerprint_tells_weights_and_labels_apart():
 
     assert pair(1.0, "b") == ising.Model.from_ising({}, {("a", "b"): 1}).fingerprint
     assert len({pair(1.0, "b"), pair(np.nextafter(1, 2), "b"), pair(1.0, 1), pair(1.0, "1")}) == 4
+
+
+@pytest.mark.parametrize(
+    ("labels", "plain"),
+    [
+        (np.arange(2), (0, 1)),
+        (np.array(["a", "bc"]), ("a", "bc")),
+        (map(namedtuple("Site", "x y"), np.arange(2), (0.5, 1.5)), ((0, 0.5), (1, 1.5))),
+        (enum.StrEnum("Site", "up down"), ("up", "down")),
+        (enum.IntEnum("Site", "up down"), (1, 2)),
+    ],
+)
+def test_labels_that_equal_plain_ones_are_saved_and_have_their_fingerprint(labels, plain, tmp_path):
+    model, twin = (ising.Model.from_edges(2, [0], [1], 1.0, variables=each) for each in (labels, plain))
+    loaded = reopened(ising.enumerate_states(model, 1.0), tmp_path)
+    assert loaded.model.variables == plain
+    assert loaded.model.fingerprint == model.fingerprint == twin.fingerprint
 
 
 @pytest.mark.parametrize("method", ["accounting", "gibbs"])

@@ -1,8 +1,12 @@
+import enum
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from gibbous import InputError, NotConverged, ising
+import gibbous
+from gibbous import InputError, NotConverged, TooLarge, ising
 from gibbous.stats import shots
 
 
@@ -42,6 +46,22 @@ def test_a_few_models_give_a_table_and_no_average():
         found.average("energy")
 
 
+def test_any_labels_and_names_will_do(tmp_path):
+    up, down = enum.Enum("Site", "up down")
+    assert not ising.study([ising.Model.from_ising({up: 0.3}, {(up, down): 1.0})], 0.5, seed=1).refused
+    found = ising.study({Path("a.csv"): chain(1)}, 0.5, seed=1, chains=np.int64(32), checkpoint=tmp_path / "run")
+    assert found.rows[0].name == Path("a.csv")
+    found.save(tmp_path / "result")
+    assert gibbous.load(tmp_path / "result").rows[0].name == gibbous.resume(tmp_path / "run").rows[0].name == "a.csv"
+
+
+def test_a_model_that_is_too_large_is_listed_as_refused():
+    found = ising.study([chain(1)], 0.5, chains=1 << 25)
+    assert len(found.refused) == 1
+    with pytest.raises(TooLarge, match="1 of 1 models were refused"):
+        found.average("energy")
+
+
 @pytest.mark.parametrize(
     ("models", "options", "message"),
     [
@@ -49,6 +69,7 @@ def test_a_few_models_give_a_table_and_no_average():
         (chain(1), {}, "must be a sequence"),
         ([chain(1), "file.csv"], {}, "model 1 is 'file.csv'"),
         ([chain(1)], {"observables": {"energy": len}}, "a name of its own"),
+        ({"odd": chain(1)}, {"observables": {"all": lambda s: s}}, "model 'odd': the observable gave"),
         ([chain(1)], {"chains": 0}, "chains is 0"),
     ],
 )

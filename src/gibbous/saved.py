@@ -16,6 +16,7 @@ from gibbous.runs.checkpoints import Call
 _PARTS = ("ising", "queueing", "events")
 _CALLS = (
     "ising.sample",
+    "ising.log_z",
     "ising.gibbs",
     "ising.scan",
     "ising.solve",
@@ -71,6 +72,13 @@ def resume(
         length = "max_sweeps" in changes or "shots" in changes
         seconds = positive("time_limit", changes.get("time_limit", math.inf if length else limits.get("time_limit", 1)))
         changes |= {"time_limit": spent_s + seconds} if "time_limit" in limits else {}
+    if precision is not None and shots is None and limits.get("shots") and limits["precision"] is None:
+        changes["shots"] = None  # It was the run's length, and would now be a cap that the run has reached.
+    if options.get("own_params"):
+        raise InputError(
+            f"the run in {path} has parameters of your own classes, which a checkpoint cannot hold; to go on, repeat "
+            f"its call with seed={options['seed']} and this checkpoint"
+        )
     code = _given(program=program, observables=observables)
     for needed in ("program", "observables"):
         if options.get(needed) and needed not in code:

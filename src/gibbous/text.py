@@ -1,5 +1,6 @@
 """A result in words and rows of text, which the terminal, a notebook and a report all show."""
 
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -15,6 +16,11 @@ _NOTEBOOK_STYLE = "<style>div.gibbous table :is(th, td) { text-align: left; whit
 def printable(text: str) -> str:
     """`text` with its control characters spelled out, so that a label can neither drive a terminal nor hide."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def inert(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from running a cell, or what follows a semicolon, as a formula."""
+    return re.sub(r"""(^|;)(?=[ "]*[=+@-])""", r"\1'", printable(text))
 
 
 def label_texts(labels: Sequence[Hashable]) -> list[str]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from gibbous.text import Table, label_texts, printable
+from gibbous.text import Table, inert, label_texts, printable
 
 if TYPE_CHECKING:
     from gibbous.ising import Ledger, Model
@@ -53,15 +53,10 @@ def _entry(value: float, stderr: float, ess: float, low: float, high: float) -> 
 def print_csv(key: str, names: Sequence[str], rows: Iterable[tuple[float | str, Sequence["Estimate"]]]) -> None:
     """Print a line for each row: its key, and four columns for each estimate, which are empty where it is NaN."""
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow([key, *(_inert(name) + end for name in names for end in ("", "_stderr", "_low", "_high"))])
+    writer.writerow([key, *(inert(name) + end for name in names for end in ("", "_stderr", "_low", "_high"))])
     for first, estimates in rows:
         figures = ["" if math.isnan(x) else x for each in estimates for x in (each.value, each.stderr, *each.ci95)]
-        writer.writerow([_inert(first) if isinstance(first, str) else first, *figures])
-
-
-def _inert(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from running a cell, or what follows a semicolon, as a formula."""
-    return re.sub(r"""(^|;)(?=[ "]*[=+@-])""", r"\1'", printable(text))
+        writer.writerow([inert(first) if isinstance(first, str) else first, *figures])
 
 
 def note(text: str) -> None:

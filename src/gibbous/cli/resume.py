@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gibbous.cli import options, pages, run, sample, scan, solve, study
+from gibbous.cli import options, output, pages, run, sample, scan, solve, study
 from gibbous.cli.running import Running
 from gibbous.errors import InputError
 
@@ -47,6 +47,8 @@ def resume(
     for option, given, calls in (("--csv", as_csv, ("scan", "study")), ("--survivors", survivors, ("replicate",))):
         if given and not call.name.endswith(calls):
             raise InputError(f"{path} holds a run of {call.name}, which takes no {option}")
+    if call.name == "ising.log_z" and (out or report):
+        raise InputError(f"{path} holds a run of ising.log_z, whose one number takes no --out or --report")
     scan.check_one_form(as_csv, as_json)
     unit = {"ising.study": "models", "events.replicate": "shots", "events.long_run": "events"}.get(call.name, "sweeps")
     with pages.reporting(report, path, out=out) as page:
@@ -56,6 +58,10 @@ def resume(
         match call.name:
             case "ising.sample" | "ising.gibbs":
                 sample.show(result, precision or call.limits.get("precision", 1.0), as_json, page)
+            case "ising.log_z" if as_json:
+                output.print_json({"log_z": result, "seed": call.options["seed"]})
+            case "ising.log_z":
+                output.print_rows([result.row("log Z")])
             case "ising.solve":
                 solve.show(result, call.options["target"], as_json, page)
             case "ising.scan":

@@ -29,7 +29,8 @@ class Running(NamedTuple):
                 yield {"progress": listener, **kept, **({} if client is None else {"executor": client})}
         except (KeyboardInterrupt, SystemExit):
             if self.checkpoint and self.checkpoint.is_file():
-                output.note(f"To go on: gibbous resume {shlex.quote(str(self.checkpoint))}")
+                program = " FILE.py:NAME" * (unit in ("shots", "events"))
+                output.note(f"To go on: gibbous resume {shlex.quote(str(self.checkpoint))}{program}")
             raise
 
 

@@ -48,7 +48,9 @@ def study(
 
     scan.check_one_form(as_csv, as_json)
     with pages.reporting(report, *paths, out=out) as page:
-        models = {str(path): ising.read(path, format=format, maximize=maximize) for path in _files(paths)}
+        own = [out, report, *(Path(f"{checkpoint}{end}") for end in ("", ".lock", ".new.part") if checkpoint)]
+        files = _files(paths, {path.resolve() for path in own if path})
+        models = {str(path): ising.read(path, format=format, maximize=maximize) for path in files}
         with Running(checkpoint, checkpoint_every, scheduler).options("models") as running:
             result = ising.study(
                 models,
@@ -66,11 +68,12 @@ def study(
         show(result, as_csv, as_json, page)
 
 
-def _files(paths: list[Path]) -> Iterator[Path]:
+def _files(paths: list[Path], own: set[Path]) -> Iterator[Path]:
+    """The command's `own` files are no models, though an earlier sitting may have left them among those."""
     from gibbous.tables import files_in
 
     seen = set()
-    for file in (file for path in paths for file in files_in(path)):
+    for file in (file for path in paths for file in files_in(path) if file.resolve() not in own):
         if file.resolve() in seen:
             raise InputError(f"{file} is given twice, and would count twice in the averages")
         seen.add(file.resolve())

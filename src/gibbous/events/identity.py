@@ -27,14 +27,12 @@ _MUTATORS = {"append", "appendleft", "add", "clear", "discard", "extend", "pop",
 class Identity:
     """What a handler is made of. Its files are read at once, since they may be edited during a long run.
 
-    With `at_rest`, the digest is only taken before a run, so lists and dicts that the code only reads count too.
-
     Attributes:
         classes: The classes that its code names.
     """
 
-    def __init__(self, handler: Any, *, at_rest: bool = False) -> None:
-        self._handler, self._counted = handler, (np.ndarray, list, dict, set) if at_rest else (np.ndarray,)
+    def __init__(self, handler: Any) -> None:
+        self._handler = handler
         self._files: dict[str, dict[str, str]] = {}
         self._walk(())
 
@@ -51,27 +49,50 @@ class Identity:
         self._parts: list[Any] = []
         self._seen: dict[int, Any] = {}
         self._used: set[str] = set()
-        self._visit(self._handler, is_handler=True)
-        while methods := [
-            method
-            for kind in (*self.classes, *kinds)
-            for name, method in _methods(kind)
-            if name in self._used and id(method) not in self._seen and _is_the_users(method)
-        ]:
-            self._visit(methods[0])
-        for kind in filter(_is_the_users, (*self.classes, *kinds)):
+        self._begin()
+        while reached := self._reached(kinds):
+            for thing in reached:
+                self._visit(thing)
+        for kind in filter(is_the_users, (*self.classes, *kinds)):
             held = (item for base in kind.__mro__[:-1] for item in vars(base).items())
             self._parts += [item for item in held if item[0] in self._used and _is_setting(*item)]
         return self._parts
 
+    def _begin(self) -> None:
+        self._visit(self._handler, is_handler=True)
+
+    def _reached(self, kinds: Iterable[type]) -> list[Any]:
+        """What to visit next, given the attributes that the code so far names."""
+        return [
+            method
+            for kind in (*self.classes, *kinds)
+            for name, method in _methods(kind)
+            if self._is_called(name) and id(method) not in self._seen and is_the_users(method)
+        ][:1]
+
+    def _is_called(self, method: str) -> bool:
+        return method in self._used
+
+    def _of_a_library(self, thing: Any) -> list[Any]:
+        """What counts of something that the code calls, and that a library made."""
+        return []
+
+    def _is_a_log(self, name: str, value: Any, grown: set[str]) -> bool:
+        """Whether a variable is left out for being appended to. No list's contents count here in any case."""
+        return False
+
     def _visit(self, thing: Any, is_handler: bool = False) -> None:
         if callable(thing) and not isinstance(thing, FunctionType | MethodType):  # It may be compiled or cached.
             thing = inspect.getattr_static(thing, "__wrapped__", thing)
-        if values.is_constant(thing) or isinstance(thing, self._counted) or _is_frozen(thing):
+        if values.is_constant(thing) or isinstance(thing, np.ndarray) or _is_frozen(thing):
             self._parts.append(thing)
         if type(thing) in values.ATOMS or id(thing) in self._seen:
             return
         self._seen[id(thing)] = thing
+        for member in self._members(thing, is_handler):
+            self._visit(member, is_handler and isinstance(thing, functools.partial | MethodType))
+
+    def _members(self, thing: Any, is_handler: bool) -> list[Any]:
         members: list[Any] = []
         if isinstance(thing, FunctionType):
             members = self._named_by(thing)
@@ -84,16 +105,12 @@ class Identity:
         elif type(thing) in (dict, list, tuple):  # A table of functions to dispatch on.
             members = [each for each in (thing.values() if isinstance(thing, dict) else thing) if callable(each)]
         elif is_handler:
-            methods = _methods(type(thing))
-            changed = {
-                n for name, each in methods if not name.endswith("init__") for n in _names(each.__code__).changed
-            }
+            methods, changed = _methods(type(thing)), changed_by(type(thing))
             settings = {name: value for name, value in classes.attributes(thing).items() if name not in changed}
             members = [type(thing).__qualname__, *(each for _, each in methods), *self._settings(settings)]
-        elif _is_the_users(type(thing)):
+        elif is_the_users(type(thing)):
             members = [type(thing)]
-        for member in members:
-            self._visit(member, is_handler and isinstance(thing, functools.partial | MethodType))
+        return members
 
     def _settings(self, settings: dict[Any, Any]) -> list[Any]:
         """Values that were handed to the handler count in full, even mutable ones."""
@@ -109,7 +126,8 @@ class Identity:
         members = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # The cell is empty.
-                members += [] if name in names.variables else [cell.cell_contents]
+                if name not in names.variables and not self._is_a_log(name, cell.cell_contents, names.grown):
+                    members.append(cell.cell_contents)
         return members + self._globals(function, names)
 
     def _globals(self, function: FunctionType, names: "_Names") -> list[Any]:
@@ -119,12 +137,16 @@ class Identity:
         for space, wanted in spaces:
             for name in filter(space.__contains__, wanted):
                 if isinstance(found := space[name], ModuleType):
-                    if _is_the_users(found) and all(vars(found) is not other for other, _ in spaces):
+                    if is_the_users(found) and all(vars(found) is not other for other, _ in spaces):
                         spaces.append((vars(found), names.attributes))
+                elif self._is_a_log(name, found, names.grown):
+                    members.append(self._definition(space, name))
                 elif not callable(found) or isinstance(found, functools.partial):
                     members += [found, self._definition(space, name)]
-                elif isinstance(found, type) or _is_the_users(found, function.__module__):
+                elif isinstance(found, type) or is_the_users(found, function.__module__):
                     members.append(found)
+                else:
+                    members += self._of_a_library(found)
         return members
 
     def _definition(self, space: dict[str, Any], name: str) -> str:
@@ -145,7 +167,7 @@ def _is_frozen(thing: Any) -> bool:
     return dataclasses.is_dataclass(type(thing)) and thing.__dataclass_params__.frozen
 
 
-def _is_the_users(thing: Any, home: str | None = None) -> bool:
+def is_the_users(thing: Any, home: str | None = None) -> bool:
     """Whether a function or module is part of the model, and not of a library that may be upgraded."""
     name = str(thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None))
     if name == home:
@@ -161,6 +183,12 @@ def _methods(kind: type) -> list[tuple[str, FunctionType]]:
     return [(name, each) for name, each in unwrapped if isinstance(each, FunctionType)]
 
 
+def changed_by(kind: type) -> set[str]:
+    """The attributes that a class's methods change once an instance is made."""
+    later = (method for name, method in _methods(kind) if not name.endswith("init__"))
+    return {name for method in later for name in _names(method.__code__).changed}
+
+
 def _nested(code: CodeType) -> list[CodeType]:
     return [code, *(inner for each in code.co_consts if isinstance(each, CodeType) for inner in _nested(each))]
 
@@ -170,11 +198,12 @@ class _Names(NamedTuple):
     attributes: list[str]
     variables: set[str]
     changed: set[str]
+    grown: set[str]
 
 
 @functools.lru_cache(1024)
 def _names(code: CodeType) -> _Names:
-    """The globals and attributes that some code reads, the variables that it assigns, and attributes it changes."""
+    """The globals and attributes that some code reads, and the names that it assigns, changes or appends to."""
     steps = [step for each in _nested(code) for step in dis.get_instructions(each)]
     read = [
         list(dict.fromkeys(step.argval for step in steps if step.opname in kinds))
@@ -183,7 +212,9 @@ def _names(code: CodeType) -> _Names:
     variables = {step.argval for step in steps if step.opname in ("STORE_DEREF", "STORE_GLOBAL")}
     changed = {step.argval for step in steps if step.opname == "STORE_ATTR"}
     changed.update(a.argval for a, b in pairwise(steps) if a.opname == "LOAD_ATTR" and str(b.argval) in _MUTATORS)
-    return _Names(read[0], read[1], variables, changed)
+    loads = ("LOAD_GLOBAL", "LOAD_DEREF")
+    grown = {a.argval for a, b in pairwise(steps) if a.opname in loads and str(b.argval) in ("append", "add")}
+    return _Names(read[0], read[1], variables, changed, grown)
 
 
 @functools.lru_cache(16)

@@ -46,7 +46,8 @@ class Job:
         return Job, (self.name, self.seed, self.shots, self.params)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "params": portable(self.params)}
+        """A parameter of the user's own class becomes its repr, so that a saved result opens without their code."""
+        return {**vars(self), "params": {name: x if is_portable(x) else repr(x) for name, x in self.params.items()}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Job.__init__(self, **state)
@@ -56,17 +57,12 @@ class Job:
         return seeds.key(self.seed or 0, "events", shot)
 
 
-def portable(params: Mapping[str, Any]) -> dict[str, Any]:
-    """A parameter of the user's own class becomes its repr, so that a saved result opens without their code."""
-    return {name: _portable(value) for name, value in params.items()}
-
-
-def _portable(value: Any) -> Any:
+def is_portable(value: Any) -> bool:
+    """Whether a saved file gives this value back with the same types."""
     try:
-        records.pack(value)
+        return values.canonical(records.unpack(records.pack(value)), "params") == values.canonical(value, "params")
     except InputError:
-        return repr(value)
-    return value
+        return False
 
 
 @dataclass(frozen=True)

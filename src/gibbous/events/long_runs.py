@@ -11,11 +11,10 @@ from gibbous.errors import InputError, NotConverged, Refusal, Refused
 from gibbous.events.describing import describe_long_run
 from gibbous.events.event import LAST_TICK
 from gibbous.events.job import Job
-from gibbous.events.machine import Machine
 from gibbous.events.precision import Precision, Wanted
 from gibbous.events.program import Params, Program, Reading
 from gibbous.events.replications import UnknownMeasure
-from gibbous.events.resuming import options_of
+from gibbous.events.resuming import options_of, restored
 from gibbous.runs import checkpoints, clock, numbered
 from gibbous.runs.archive import File, Saveable
 from gibbous.runs.arguments import instance, positive, whole
@@ -129,7 +128,7 @@ class _Shot:
         self._program, self._keeper, self._listener = program, keeper, listener
         self.last: LongRun | Refused | None = None
         if saved := keeper.restored({}):
-            self._machine = Machine.restore(saved["machine"], program.handler, job=job, max_bytes=len(saved["machine"]))
+            self._machine = restored(saved["machine"], program, job)
             self.readings, self.end = saved["readings"], saved["end"]
             self.last = saved["last"].error() if isinstance(saved["last"], Refusal) else saved["last"]
         else:

@@ -8,20 +8,29 @@ from typing import Any
 
 from gibbous.errors import InputError
 from gibbous.events import values
-from gibbous.events.identity import Identity
-from gibbous.events.job import Job, portable
+from gibbous.events.job import Job, is_portable
 from gibbous.events.machine import Machine
 from gibbous.events.program import Params, Program
+from gibbous.events.program_identity import ProgramIdentity
 from gibbous.runs.checkpoints import Keeper
 
 
 def options_of(program: Program, job: Job, **settings: Params | None) -> dict[str, Any]:
     """What tells one run of a program from another. `settings` are the parameters that the call replaced."""
-    digest = hashlib.sha256(values.canonical([dict(job.params), settings, vars(program.limits)], "params"))
-    for part in (program.handler, program.start, program.measure):
-        digest.update(Identity(part, at_rest=True).digest(()))
-    given = {name: None if each is None else portable(each) for name, each in settings.items()}
-    return {"seed": job.seed, **given, "last_tick": program.through, "program": f"{job.name} {digest.hexdigest()[:32]}"}
+    given = {name: None if each is None else dict(each) for name, each in settings.items()}
+    digest = hashlib.sha256(values.canonical([dict(job.params), given, vars(program.limits)], "params"))
+    digest.update(_identity(program).digest(()))
+    kept = given if is_portable(given) else {"own_params": True}
+    return {"seed": job.seed, **kept, "last_tick": program.through, "program": f"{job.name} {digest.hexdigest()[:32]}"}
+
+
+def _identity(program: Program) -> ProgramIdentity:
+    return ProgramIdentity(program.handler, program.start, program.measure)
+
+
+def restored(data: bytes, program: Program, job: Job) -> Machine:
+    """A saved shot. Its classes may be in another module now, as when `gibbous resume` loads what ran as a script."""
+    return Machine.restore(data, program.handler, job=job, max_bytes=len(data), types=_identity(program).classes)
 
 
 class Underway:
@@ -33,10 +42,12 @@ class Underway:
 
     def machine(self, name: Hashable, program: Program, job: Job, shot: int) -> Machine:
         """The shot from where it was saved, or else from its start."""
-        self._since[name] = time.monotonic()
-        if name not in self.saved:
-            return program.machine(job, shot)
-        return Machine.restore(self.saved[name], program.handler, job=job, max_bytes=len(self.saved[name]))
+        if self.keeper.has_file:  # On a worker, several jobs may share this object.
+            self._since[name] = time.monotonic()
+        if name in self.saved:
+            with suppress(InputError):
+                return restored(self.saved[name], program, job)
+        return program.machine(job, shot)
 
     def offer(self, machines: Mapping[Any, Machine], *, stopping: bool = False) -> None:
         """Save a shot's machines if it is time to. One whose state cannot be saved will start again instead."""
@@ -51,4 +62,4 @@ class Underway:
     def drop(self, names: Iterable[Hashable]) -> None:
         for name in names:
             self.saved.pop(name, None)
-            del self._since[name]
+            self._since.pop(name, None)

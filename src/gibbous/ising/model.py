@@ -199,7 +199,9 @@ class Model(Described):
     @cached_property
     def fingerprint(self) -> str:
         """A SHA-256 of the labels in order and of every weight. It is the same in every release."""
-        return records.digest((self.variables, self.h + 0.0, self.i, self.j, self.J, self.offset + 0.0))
+        return records.digest(
+            (records.as_text(self.variables), self.h + 0.0, self.i, self.j, self.J, self.offset + 0.0)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}

@@ -18,7 +18,7 @@ from gibbous.ising.samplers.work import Cooling, Keeping, Measuring, Sweeping
 from gibbous.ising.samples.claims import Claims, Evidence
 from gibbous.ising.samples.sample_set import SampleSet
 from gibbous.ising.samples.spin_sums import SpinBatch, SpinSums
-from gibbous.ising.studies import Row, Study
+from gibbous.ising.studies import Outcome, Row, RowLimits, Study
 from gibbous.ising.target import Target
 from gibbous.runs import records
 from gibbous.stats import Agreement, Chains, Enumerated, Estimate, Population, Search
@@ -31,4 +31,4 @@ records.allow(Chains, Population, Enumerated, Search, ChainAverages, PopulationA
 # Only in checkpoints:
 records.allow(Plan, Ensemble, Held, Moves, Flips, Sweeping, Cooling, Measuring, Keeping, Summing)
 records.allow(Stages, Stage, Record, Observer, KeptStates, DoublingBatches, BatchSums, SpinSums, SpinBatch)
-records.allow(Tempering, Curves, Gauge, Rounds, Descent, Annealed, Annealer, Finds, Range)
+records.allow(Tempering, Curves, Gauge, Rounds, Descent, Annealed, Annealer, Finds, Range, Outcome, RowLimits)

@@ -13,6 +13,7 @@ from gibbous.ising import checks
 from gibbous.ising.describing import describe_study
 from gibbous.ising.ledger import Ledger
 from gibbous.ising.model import Model
+from gibbous.ising.samplers.run import limited_budget, limits_of
 from gibbous.ising.samplers.sample import check_method, sample
 from gibbous.ising.samples.sample_set import Observable, SampleSet
 from gibbous.runs import checkpoints, clock, seeds, shards
@@ -108,9 +109,33 @@ class Study(Saveable, Described, Framed):
         return f"Study({len(self):,} models at β = {self.beta:g}, {len(self.refused):,} refused)"
 
 
+class RowLimits(NamedTuple):
+    """Where each model's run stops."""
+
+    precision: float
+    time_limit: float
+    max_sweeps: int | None
+
+
+class Outcome(NamedTuple):
+    """A row, with the limits that it ran under and whether they `cut_short` its run."""
+
+    row: Row
+    limits: RowLimits
+    cut_short: bool
+
+    def serves(self, wanted: RowLimits) -> bool:
+        """Whether a run under other limits would get no further."""
+        if not self.cut_short:
+            return self.limits.precision <= wanted.precision
+        had, has = (math.inf if each.max_sweeps is None else each.max_sweeps for each in (self.limits, wanted))
+        return had >= has and self.limits.time_limit >= wanted.time_limit
+
+
 class _Shared(NamedTuple):
     seed: int
     options: dict[str, Any]
+    limits: RowLimits
     questions: dict[str, Callable[[SampleSet], Estimate]]
 
 
@@ -138,8 +163,8 @@ def study(
 ) -> Study:
     """Run `sample` on each model. The options are its own, and the limits hold for each model by itself.
 
-    A resumed study runs the models that are missing. With new limits it also runs again those that were refused, and
-    with a new precision all of them.
+    A resumed study runs the models that are missing. With higher limits it also runs again those that a limit cut
+    short, and with a finer precision the others.
 
     Args:
         models: By name, or a sequence, which is numbered from 0.
@@ -153,16 +178,18 @@ def study(
     check_method(method, log_z, "cpu", False)
     questions, own = _QUESTIONS | (_WITH_LOG_Z if log_z else {}), _observables(observables)
     questions |= {name: partial(SampleSet.expectation, f=f) for name, f in own.items()}
+    chains = None if chains is None else checks.whole("chains", chains, 1)
     options = {"beta": beta, "method": method, "log_z": bool(log_z), "chains": chains}
     limits = {"precision": checks.positive("precision", precision), "time_limit": time_limit, "max_sweeps": max_sweeps}
+    each = RowLimits(**limits_of(limited_budget(time_limit, max_sweeps, None), precision=limits["precision"]))
     workers = available_cores() if threads is None else checks.whole("threads", threads, 1, MAX_THREADS)
-    shared = _Shared(seed, options | limits | {"threads": 1 if executor else max(1, workers // len(named))}, questions)
+    shared = _Shared(seed, options | {"threads": 1 if executor else max(1, workers // len(named))}, each, questions)
     cluster = None if executor is None else Cluster(executor, shared)
 
     def call() -> checkpoints.Call:
-        from gibbous.events.identity import Identity  # This loads Numba.
+        from gibbous.events.program_identity import ProgramIdentity
 
-        code = {name: Identity(f, at_rest=True).digest(()) for name, f in own.items()} or None
+        code = {name: ProgramIdentity(f).digest(()) for name, f in own.items()} or None
         job = options | {"seed": seed, "models": named, "observables": code}
         return checkpoints.Call("ising.study", job, limits)
 
@@ -171,12 +198,16 @@ def study(
             progress(Progress("sampling models", done, done / len(named)))
 
     with checkpoints.keeping(checkpoint, checkpoint_every, call) as keeper:
-        finished, began = _still_good(keeper.restored({}), limits, len(named)), clock.now() - keeper.spent_s
-        keeper.watch(lambda: {"finished": finished, "limits": limits}, lambda: clock.now() - began)
+        earlier, began = keeper.restored({}) or {}, clock.now() - keeper.spent_s
+        finished = shards.Finished("study", len(named))
+        finished.merge("study", [(number, outcome) for number, outcome in earlier.items() if outcome.serves(each)])
+        keeper.watch(lambda: earlier | finished.results, lambda: clock.now() - began)  # A row stays until it is redone.
         crew = shards.Crew(workers, cluster, keeper, report)
-        shards.complete(_row, shared, finished, len(named), crew, math.inf, inputs=list(named.items()))
+        inputs = [(repr(name), model) for name, model in named.items()]
+        shards.complete(_row, shared, finished, len(named), crew, math.inf, inputs)
         keeper.save()
-    return Study(beta, seed, tuple(questions), tuple(finished.leading()))
+    rows = (outcome.row._replace(name=name) for name, outcome in zip(named, finished.leading(), strict=True))
+    return Study(beta, seed, tuple(questions), tuple(rows))
 
 
 def _named(models: Any) -> dict[Hashable, Model]:
@@ -200,31 +231,29 @@ def _observables(observables: Any) -> dict[str, Observable]:
     return given
 
 
-def _still_good(progress: Any, limits: dict[str, Any], count: int) -> shards.Finished:
-    """The rows of a checkpoint that stand under the present limits."""
-    finished = shards.Finished("study", count)
-    if progress and progress["limits"]["precision"] == limits["precision"]:
-        same, rows = progress["limits"] == limits, progress["finished"].results.items()
-        finished.merge(progress["finished"].job, [(k, row) for k, row in rows if same or not row.refusals])
-    return finished
+def _row(shared: _Shared, number: int, stop: Stop, named: tuple[str, Model]) -> Outcome | None:
+    """The row has the model's number for a name, since its own may be of a class that cannot travel."""
+    (name, model), seed, cut_short = named, seeds.key(shared.seed, "model", number) >> 16, False
+    row = Row(number, model.fingerprint, model.n, shared.options["method"], seed, 0, Ledger(), {}, {})
 
-
-def _row(shared: _Shared, number: int, stop: Stop, named: tuple[Hashable, Model]) -> Row | None:
-    def listen(_: Progress) -> None:
+    def listen(now: Progress) -> None:
+        nonlocal cut_short
+        cut_short = now.at_limit
         if stop():
             raise _Stopped
 
-    (name, model), estimates, refusals = named, {}, {}
     try:
-        draws = sample(model, **shared.options, seed=seeds.key(shared.seed, "model", number) >> 16, progress=listen)
+        draws = sample(model, **shared.options, **shared.limits._asdict(), seed=seed, progress=listen)
+        row = row._replace(method=draws.method, sweeps=draws.sweeps, ledger=draws.ledger)
+        for quantity, question in shared.questions.items():
+            try:
+                row.estimates[quantity] = question(draws)
+            except Refused as refusal:
+                row.refusals[quantity] = Refusal.of(refusal)
     except _Stopped:
         return None
-    for quantity, question in shared.questions.items():
-        try:
-            estimates[quantity] = question(draws)
-        except Refused as refusal:
-            refusals[quantity] = Refusal.of(refusal)
-    assert draws.seed is not None
-    return Row(
-        name, model.fingerprint, model.n, draws.method, draws.seed, draws.sweeps, draws.ledger, estimates, refusals
-    )
+    except Refused as refusal:
+        row.refusals.update(dict.fromkeys(shared.questions, Refusal.of(refusal)))
+    except InputError as error:
+        raise InputError(f"model {name}: {error}") from error
+    return Outcome(row, shared.limits, cut_short)

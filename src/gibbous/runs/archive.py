@@ -162,7 +162,7 @@ def _check_size(path: File, size: int, head: int, max_bytes: int = MAX_BYTES) ->
 def read(path: File, max_bytes: int = MAX_BYTES) -> Archive:
     """Read a whole file, or say why it is refused. Nothing in it is believed before its checksum is."""
     if not as_path(path).is_file():
-        raise InputError(f"there is no file {path}")
+        raise InputError(f"{path} is a folder, pipe or device" if os.path.exists(path) else f"there is no file {path}")
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         head_size = _check_prefix(path, file.read(_PREFIX.size), size, max_bytes)

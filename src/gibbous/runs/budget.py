@@ -10,11 +10,15 @@ from gibbous.runs import clock
 
 @dataclass(frozen=True)
 class Progress:
-    """How far a run has come: what it is doing, the sweeps done, and its guess at the share that is finished."""
+    """How far a run has come: what it is doing, the sweeps done, and its guess at the share that is finished.
+
+    `at_limit` says that a limit on time or sweeps now ends a sampler's run.
+    """
 
     stage: str
     sweeps: int
     fraction: float
+    at_limit: bool = False
 
 
 Listener = Callable[[Progress], None]
@@ -47,11 +51,11 @@ class Budget:
     def require(self, sweeps: int) -> None:
         """Report the progress, and raise `Exhausted` unless there is time left and room for so many more sweeps."""
         time_used = self.seconds / self.time_limit
-        if self.listener:
-            done = max(time_used, self.sweeps / max(min(self.max_sweeps, self.expected_sweeps), 1))
-            self.listener(Progress(self.stage, self.sweeps, min(done, 1.0)))
         self.ran_out_of_sweeps = self.sweeps + sweeps > self.max_sweeps
         self.ended = self.ran_out_of_sweeps or time_used >= 1
+        if self.listener:
+            done = max(time_used, self.sweeps / max(min(self.max_sweeps, self.expected_sweeps), 1))
+            self.listener(Progress(self.stage, self.sweeps, min(done, 1.0), self.ended))
         if self.ended:
             raise Exhausted
 

@@ -1,5 +1,6 @@
 """A run's checkpoint file: who may write it, when it is written, and what a signal does."""
 
+import os
 import signal
 import threading
 import time
@@ -62,7 +63,7 @@ class FileKeeper(Keeper):
     has_file = True
 
     def __init__(self, path: File, every_s: float | None, call: Call) -> None:
-        self._path, self._fixed, self._writing = path, every_s is not None, threading.RLock()
+        self._path, self._fixed, self._writing = archive.as_path(path), every_s is not None, threading.RLock()
         self.every_s = EVERY_S if every_s is None else every_s
         self._sections = {"options": records.pack(call.options), "limits": records.pack(call.limits)}
         self._name, self._due, self._open = call.name, 0.0, False
@@ -88,9 +89,9 @@ class FileKeeper(Keeper):
                 self.save()
 
     def save(self) -> None:
-        if not self._open:
-            return
         with self._writing:
+            if not self._open:
+                return
             began = time.monotonic()
             run, progress = {"call": self._name, "spent_s": self._spent()}, self._progress()
             changing = {"run": records.pack(run), "progress": records.pack(progress, self._outside)}
@@ -102,13 +103,18 @@ class FileKeeper(Keeper):
         self._due = 0.0
 
     def close(self) -> None:
-        self._open = False
+        with self._writing:
+            self._open = False
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
         """Put Ctrl-C and SIGTERM off until the next offer. A second one is not put off."""
+        process = os.getpid()
 
         def note(number: int, _: object) -> None:
+            if os.getpid() != process:  # A pool of processes has forked a worker.
+                signal.signal(number, self._handlers[number])
+                return signal.raise_signal(number)
             first, self.signalled = self.signalled is None, number
             if not (first and self._open):
                 self.pass_signal_on()
@@ -146,7 +152,8 @@ def keeping(path: File | None, every_s: float | None, call: Callable[[], Call]) 
     import filelock
 
     every_s = None if every_s is None else positive("checkpoint_every", every_s)
-    place = archive.check_folder(path)
+    if (place := archive.check_folder(path)).exists() and not place.is_file():
+        raise InputError(f"the checkpoint {path} is a folder, pipe or device; name a file")
     with ExitStack() as held:
         try:
             held.enter_context(filelock.FileLock(f"{place}.lock", timeout=0))
@@ -154,6 +161,7 @@ def keeping(path: File | None, every_s: float | None, call: Callable[[], Call]) 
             raise InputError(f"the checkpoint {path} is in use by a run that is still going") from None
         keeper = FileKeeper(path, every_s, call())
         held.enter_context(keeper.catching_signals())
+        held.callback(keeper.close)  # Other threads may outlast the lock.
         yield keeper
 
 
@@ -175,12 +183,15 @@ def _read_own(path: File, call: Call) -> archive.Archive | None:
     theirs, ours = {"call": stored.value("run")["call"], **stored.value("options")}, {"call": call.name, **call.options}
     for name, value in ours.items():
         if records.digest(theirs.get(name)) != records.digest(value):
-            raise InputError(
-                f"{path} is the checkpoint of another job, whose {name} {_difference(theirs.get(name), value)}; "
-                "continue that job with `gibbous resume`, or choose another file"
-            )
+            raise InputError(f"{path} is the checkpoint of another job, {_difference(name, theirs.get(name), value)}")
     return stored
 
 
-def _difference(theirs: Any, ours: Any) -> str:
-    return f"is {theirs!r:.60} and not {ours!r:.60}" if isinstance(ours, int | float | str) else "differs"
+def _difference(name: str, theirs: Any, ours: Any) -> str:
+    if name in ("program", "observables"):
+        return (
+            f"whose {name} had other code or parameters, or read other values; undo the change, start a new process "
+            "if a run in this one changed those values, or choose another file"
+        )
+    how = f"is {theirs!r:.60} and not {ours!r:.60}" if isinstance(ours, int | float | str) else "differs"
+    return f"whose {name} {how}; continue that job with `gibbous resume`, or choose another file"

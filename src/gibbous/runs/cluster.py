@@ -1,6 +1,7 @@
 """Tasks on any `concurrent.futures.Executor`, with one large value that each worker is sent once and then keeps."""
 
 import hashlib
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent import futures
@@ -17,6 +18,7 @@ Task = Callable[..., Any]
 
 _MOST_HELD, _LOOK_EVERY_S = 4, 0.1
 _held: dict[str, Any] = {}
+_task = threading.local()
 
 
 class _Done(NamedTuple):
@@ -39,7 +41,7 @@ class Cluster:
         self._executor, self._dask, self.shared = executor, getattr(executor, "_client", None), shared
         self._running: dict[futures.Future[Any], tuple[Task, tuple[Any, ...]]] = {}
         self._slots, self._counted_at, self.used = 0, -float("inf"), False
-        self._to_carry = 0
+        self._to_carry, self._abandoned = 0, threading.Event()
 
     @cached_property
     def _parcel(self) -> tuple[str, bytes]:
@@ -73,11 +75,13 @@ class Cluster:
         """Start `task(shared, *arguments)`."""
         future: futures.Future[_Done | None]
         if isinstance(self._executor, futures.ThreadPoolExecutor):
-            future = self._executor.submit(lambda: _Done(task(self.shared, *arguments), 0.0))
+            future = self._executor.submit(_run_here, self.shared, task, arguments, self._abandoned.is_set)
         else:
             key, data = self._parcel
             carried, self._to_carry = data if self._to_carry else None, max(self._to_carry - 1, 0)
-            future = self._executor.submit(_run, key, carried, _source_digest(), task, arguments)
+            future = self._executor.submit(
+                _run, key, carried, _source_digest(), task, arguments, self._dask is not None
+            )
         self._running[future] = task, arguments
 
     def results(self) -> Iterator[Any]:
@@ -94,9 +98,30 @@ class Cluster:
             yield done.result
 
     def abandon(self) -> None:
-        """Cancel the tasks that have not begun, and forget the others."""
+        """Cancel the tasks that have not begun, and forget the others. Those on threads or Dask can tell."""
+        self._abandoned.set()
+        self._abandoned = threading.Event()
         while self._running:
             self._running.popitem()[0].cancel()
+
+
+def is_abandoned() -> bool:
+    """Whether the caller of the task that this thread runs is known to have stopped waiting for it."""
+    return bool(_task.is_abandoned())
+
+
+def _run_here(shared: Any, task: Task, arguments: tuple[Any, ...], abandoned: Callable[[], bool]) -> _Done:
+    _task.is_abandoned = abandoned
+    return _Done(task(shared, *arguments), 0.0)
+
+
+def _cancelled_on_dask() -> Callable[[], bool]:
+    """Dask cannot stop a running task, but marks one whose client has cancelled it or died."""
+    from distributed import get_worker
+
+    worker = get_worker()
+    running = worker.state.tasks[worker.get_current_task()]
+    return lambda: running.state == "cancelled"
 
 
 @cache
@@ -116,11 +141,13 @@ def _hold(key: str, data: bytes, source: str) -> None:
         _held.pop(old, None)
 
 
-def _run(key: str, data: bytes | None, source: str, task: Task, arguments: tuple[Any, ...]) -> _Done | None:
+def _run(
+    key: str, data: bytes | None, source: str, task: Task, arguments: tuple[Any, ...], on_dask: bool = False
+) -> _Done | None:
     if data is not None:
         _hold(key, data, source)
     if (shared := _held.get(key)) is None:
         return None
     paused_s = clock.paused_s()
-    result = task(shared, *arguments)
-    return _Done(result, clock.paused_s() - paused_s)
+    done = _run_here(shared, task, arguments, _cancelled_on_dask() if on_dask else bool)
+    return done._replace(compiling_s=clock.paused_s() - paused_s)

@@ -1,5 +1,6 @@
 """Numbered pieces of work, taken in order by some threads until a deadline."""
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -34,27 +35,28 @@ def run(
     """
     results: dict[int, Result | None] = {}
     failed: list[bool] = []
-    waiting = iter(numbers)
+    waiting, quick = iter(numbers), threading.Event()
 
     def stop() -> bool:
         return bool(failed) or clock.now() > deadline
 
-    def take(*_: int) -> None:
+    def take(worker: int, *_: int) -> None:
+        """The other threads join in once the first piece has proved long, without waiting for its end."""
+        if worker and quick.wait(_WORTH_A_THREAD_S):
+            return
         try:
             for number in waiting:
-                results[number] = work(number, stop)
-                if results[number] is None:
+                began, results[number] = clock.now(), work(number, stop)
+                if number == numbers[0] and clock.now() - began <= _WORTH_A_THREAD_S:
+                    quick.set()
+                if results[number] is None or (worker and quick.is_set()):
                     break
         except BaseException:
             failed.append(True)
             raise
 
-    began = clock.now()
-    first = next(waiting)
-    results[first] = work(first, stop)
-    workers = workers if clock.now() - began > _WORTH_A_THREAD_S else 1
     try:
-        share_out(take, workers, workers)
+        share_out(take, len(numbers), workers)
     finally:
         failed.append(True)
     finished = []

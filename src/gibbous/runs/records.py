@@ -8,6 +8,7 @@ import dataclasses
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import msgspec
@@ -93,6 +94,8 @@ class _Packer:
             return ["object", kind.__name__, self.part(_attributes(value))]
         if isinstance(value, Mapping):
             return ["dict", *self._parts(value.keys()), *self._parts(value.values())]
+        if isinstance(value, np.generic) and (kind is np.str_ or (value.dtype.kind in "biuf" and value.itemsize <= 8)):
+            return ["item", "U" if kind is np.str_ else value.dtype.str, self.part(value.item())]
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufcUSMm":
             self.arrays.append(np.asarray(value))
             shape = "scalar" if isinstance(value, np.generic) else "array"
@@ -105,7 +108,32 @@ class _Packer:
             return ["complex", value.real, value.imag]
         if kind is range:
             return ["range", value.start, value.stop, value.step]
+        if (plain := _stand_in(value)) is not None:
+            return ["value", self.part(plain)]
         raise InputError(f"{value!r:.80} is a {kind.__name__}, which cannot be saved; use numbers, text or tuples")
+
+
+def _stand_in(value: Any) -> Any:
+    """The plain value that equals a label of the user's own class, such as a named tuple; or a path's text."""
+    if type(value).__module__.startswith("gibbous."):
+        return None
+    if isinstance(value, str):
+        return str.__str__(value)
+    for base, plain in ((tuple, tuple), (int, int), (float, float), (PurePath, str)):
+        if isinstance(value, base):
+            return plain(value)
+    return None
+
+
+def as_text(label: Any) -> str:
+    """Text for a label. It is the same for equal ones that are spelled in NumPy's types or as named tuples."""
+    if isinstance(label, tuple | frozenset):
+        parts = map(as_text, label)
+        return f"({','.join(parts)})" if isinstance(label, tuple) else f"{{{','.join(sorted(parts))}}}"
+    if type(label) not in (int, str):
+        plain = label.item() if isinstance(label, np.generic) else _stand_in(label)
+        label = label if plain is None else plain
+    return ascii(label)
 
 
 def _is_unicode(text: str) -> bool:
@@ -144,6 +172,8 @@ def _value(tag: str, parts: list[Any], arrays: list[NDArray[Any]], outside: Outs
             return arrays[number]
         case "scalar", [number, _]:
             return arrays[number][()]
+        case "item", [str(dtype), item]:
+            return np.dtype(dtype).type(item)
         case "object", [name, attributes]:
             return _object(_classes[name], attributes)
         case "outside", [name]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from gibbous.errors import InputError
 from gibbous.runs import clock, numbered, records
 from gibbous.runs.checkpoints import Keeper
-from gibbous.runs.cluster import Cluster
+from gibbous.runs.cluster import Cluster, is_abandoned
 from gibbous.runs.numbered import Stop
 
 Shard = Callable[..., Any]
@@ -27,7 +27,7 @@ class Finished:
 
     Attributes:
         longest_s: The most time that a finished shard took.
-        stopped_s: The time that has gone into each shard that was stopped.
+        stopped_s: The time that has gone into each shard that was stopped, or was under way at a checkpoint.
 
     >>> record = Finished("job", 3)
     >>> record.merge("job", [(2, "c"), (0, "a"), (2, "c")])
@@ -39,7 +39,21 @@ class Finished:
         self.job, self.count = job, count
         self.results: dict[int, Any] = {}
         self.longest_s, self.stopped_s = 0.0, dict[int, float]()
-        self._merging = threading.Lock()
+        self._merging, self._began = threading.Lock(), dict[int, float]()
+
+    def begin(self, numbers: Iterable[int]) -> None:
+        """Count these shards' time until they are merged, so that one that runs away is known after a kill too."""
+        with self._merging:
+            self._began.update(dict.fromkeys(numbers, clock.now()))
+
+    def _with_running(self) -> dict[int, float]:
+        now = clock.now()
+        return self.stopped_s | {k: self.stopped_s.get(k, 0.0) + now - began for k, began in self._began.items()}
+
+    def give_up(self) -> None:
+        """Take the shards that are under way for stopped."""
+        with self._merging:
+            self.stopped_s, self._began = self._with_running(), {}
 
     def merge(self, job: str, batch: Iterable[tuple[int, Any]], seconds: Mapping[int, float] | None = None) -> None:
         """Take a whole batch of (number, result) or, if any of it is wrong, none. A repeat must be identical."""
@@ -55,9 +69,12 @@ class Finished:
                     raise InputError(f"shard {number} came back with two different results")
             self.results.update(new)
             for number, took in (seconds or {}).items():
-                self.stopped_s[number] = self.stopped_s.get(number, 0.0) + took
+                self._began.pop(number, None)
+                before = self.stopped_s.pop(number, 0.0)
                 if number in self.results:
-                    self.longest_s = max(self.longest_s, self.stopped_s.pop(number))
+                    self.longest_s = max(self.longest_s, took)
+                else:
+                    self.stopped_s[number] = before + took
 
     def missing(self, below: int | None = None) -> list[int]:
         return [number for number in range(self.count if below is None else below) if number not in self.results]
@@ -71,7 +88,8 @@ class Finished:
 
     def __getstate__(self) -> dict[str, Any]:
         with self._merging:
-            return {name: copy.copy(value) for name, value in vars(self).items() if name != "_merging"}
+            public = {name: copy.copy(value) for name, value in vars(self).items() if not name.startswith("_")}
+            return public | {"stopped_s": self._with_running()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Finished.__init__(self, state["job"], state["count"])
@@ -119,6 +137,7 @@ def complete(
             return stop()
 
         crew.report(len(finished.results))
+        finished.begin([number])
         batch = _run_until(shared, shard, finished.job, [order(number)], stop_or_save)
         finished.merge(*batch)
         return True if batch.results else None
@@ -136,7 +155,7 @@ def complete(
 
 
 def _run_until(shared: Any, shard: Shard, job: str, orders: list[_Order], stop: Stop) -> _Batch:
-    batch = _Batch(job, [], {})
+    batch = _Batch(job, [], {order[0]: 0.0 for order in orders})
     for number, *own in orders:
         began = clock.now()
         result = shard(shared, number, stop, *own)
@@ -149,7 +168,7 @@ def _run_until(shared: Any, shard: Shard, job: str, orders: list[_Order], stop: 
 
 def _run_for(shared: Any, shard: Shard, job: str, orders: list[_Order], seconds: float) -> _Batch:
     deadline = clock.now() + seconds
-    return _run_until(shared, shard, job, orders, lambda: clock.now() > deadline)
+    return _run_until(shared, shard, job, orders, lambda: clock.now() > deadline or is_abandoned())
 
 
 def _send_out(
@@ -164,7 +183,9 @@ def _send_out(
             ahead = 2 if left_s > 4 * max(each_s, _TASK_S) and len(waiting) > cluster.slots else 1
             while waiting and left_s >= 0 and cluster.busy < ahead * cluster.slots:
                 size = max(1, min(int(_TASK_S / each_s), len(waiting) // (2 * cluster.slots)))
-                cluster.submit(_run_for, shard, finished.job, [waiting.popleft() for _ in range(size)], left_s)
+                orders = [waiting.popleft() for _ in range(size)]
+                cluster.submit(_run_for, shard, finished.job, orders, left_s)
+                finished.begin(order[0] for order in orders)
             for batch in cluster.results():
                 finished.merge(*batch)
                 each_s = max(sum(batch.seconds.values()) / len(batch.seconds), 1e-5)
@@ -172,3 +193,4 @@ def _send_out(
             crew.keeper.offer()
     finally:
         cluster.abandon()
+        finished.give_up()

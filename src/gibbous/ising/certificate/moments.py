@@ -1,7 +1,6 @@
 """The comparison with exact means, which can show a mode that the draws never visit."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,8 +35,14 @@ class Moments:
         if not beta or not len(target.free):
             return cls(np.zeros(len(excerpt.sites)), np.zeros(len(excerpt.couplings)), 0.0)
         if is_cheap(model, clamp=target.clamp):
-            with suppress(TooLarge):  # Past some β, rounding would decide the answers.
+            try:
                 return cls._of_exact(excerpt, exact(model, beta, clamp=target.clamp))
+            except TooLarge as refusal:
+                # Past some β, rounding could decide the answers, but not once a single state has all the probability.
+                if "max_beta" in refusal.figures:
+                    coldest = exact(model, refusal.figures["max_beta"] / 2, clamp=target.clamp)
+                    if coldest.entropy().value < 1e-9:
+                        return cls._of_exact(excerpt, coldest)
         return None if target.pull.any() else cls(np.zeros(len(excerpt.sites)))
 
     @classmethod

@@ -1,7 +1,8 @@
 """The search for low energies: ever longer annealings with resampling, each ended by a descent and by crossing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -50,7 +51,7 @@ class Annealer:
         self.run.budget.stage = f"annealing {self._size:,} chains for {self._sweeps:,} sweeps"
         with _never_empty_handed(ensemble, finds):
             family = once(self._anneal, ensemble)
-            energies = _descend(ensemble, 2 + self._sweeps // 256)
+            energies = _descend(ensemble, 2 + self._sweeps // 256, partial(once, ensemble.cool, resumable=True))
         _offer(ensemble, finds, energies, self._attempts, family)
         if self._sparse:
             donors = np.argsort(energies, kind="stable")[: 8 + self._size * self._sweeps // _SWEEPS_FOR_A_DONOR]
@@ -110,7 +111,7 @@ def _descend_from(ensemble: Ensemble, finds: Finds, starts: ArrayLike) -> None:
     rows, first_with = ensemble.rows(), dict[bytes, int]()
     family = np.array([first_with.setdefault(row.tobytes(), k) for k, row in enumerate(rows)])
     _offer(ensemble, finds, row_energies(ensemble.target, rows), 0, family)
-    _offer(ensemble, finds, _descend(ensemble, _FIRST_SWEEPS), 0, family)
+    _offer(ensemble, finds, _descend(ensemble, _FIRST_SWEEPS, ensemble.cool), 0, family)
 
 
 @contextmanager
@@ -125,11 +126,11 @@ def _never_empty_handed(ensemble: Ensemble, finds: Finds) -> Iterator[None]:
         raise
 
 
-def _descend(ensemble: Ensemble, most_sweeps: int) -> Floats:
+def _descend(ensemble: Ensemble, most_sweeps: int, cool: Callable[[Floats], Floats]) -> Floats:
     """Sweep at zero temperature until no chain gets lower. On a large ±J model some chain nearly always does."""
-    energies = ensemble.cool(_DESCENT)
+    energies = cool(_DESCENT)
     for _ in range(most_sweeps):
-        before, energies = energies, ensemble.cool(_DESCENT)
+        before, energies = energies, cool(_DESCENT)
         if (energies >= before - ensemble.target.tie).all():
             break
     return energies

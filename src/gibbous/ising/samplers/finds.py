@@ -46,7 +46,14 @@ class Finds:
                 break
         kept = list(different.values())
         self.states = rows[kept], energies[kept]  # in one step, which Ctrl-C cannot cut in two
-        if self.best <= self._goal + self._tie:
+        self.stop_if_reached()
+
+    @property
+    def reached(self) -> bool:
+        return self.best <= self._goal + self._tie
+
+    def stop_if_reached(self) -> None:
+        if self.reached:
             raise Reached
 
     def wants(self, energies: Floats) -> bool:

@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
@@ -76,38 +76,10 @@ def sample(
     >>> round(sample(pair, 1.0, seed=1).marginals()["a"].value, 2)
     0.88
     """
-    beta = checks.inverse_temperature(beta)
-    target = Target(model, clamp, beta)
-    check_method(method, log_z, device, initial_states is not None)
-    shortfall = partial(_shortfall, checks.positive("precision", precision), log_z, beta * target.energy_rounding)
-    room = checks.whole("max_kept_bytes", max_kept_bytes, 0)
-    run = Run.begin(target, seed, threads, device, limited_budget(time_limit, max_sweeps, progress))
-    run.use(executor, target)
-    if method == "population":
-        chains = 16 if chains is None else checks.whole("chains", chains, FEWEST_POPULATIONS)
-    chains, starts = chains_and_starts(chains, initial_states, model.n)
-    options = {"beta": beta, "method": method, "log_z": bool(log_z), "chains": chains, "initial_states": starts}
-
-    def goal(report: Report) -> float:
-        return shortfall(report.claims)
-
-    job = "sample", target, options | {"max_kept_bytes": room}
-    with run.kept(checkpoint, checkpoint_every, job, limits_of(run.budget, precision=float(precision)), goal=goal):
-        if method == "population":
-            draws = _by_populations(target, beta, chains, run, room, shortfall)
-        else:
-            stages = run.journal.once(lambda: Stages(Ensemble(target, chains, run), goal, room))
-            with suppress(Exhausted):
-                if starts is None:
-                    run.journal.once(disperse, stages.ensemble, beta)
-                else:
-                    run.journal.once(stages.ensemble.start_from, starts)
-                (partial(adaptive.tempering, curves="log_z") if log_z else _METHODS[method])(stages, beta)
-            first = "tempering" if log_z else method.replace("auto", "gibbs")
-            draws = adaptive.sample_set(stages, beta, "dispersed" if starts is None else "given", first)
-    if initial_states is None:
-        draws = cross_checked(draws, beta)
-    return replace(draws, ledger=run.ledger, seed=run.seed, sweeps=run.budget.sweeps)
+    running = _Running(time_limit, max_sweeps, seed, threads, device, progress, checkpoint, checkpoint_every, executor)
+    return _sample(
+        "sample", model, beta, clamp, method, precision, chains, running, log_z, initial_states, max_kept_bytes
+    )
 
 
 def log_z(
@@ -123,6 +95,7 @@ def log_z(
     seed: int | None = None,
     threads: int | None = None,
     device: str = "cpu",
+    progress: Listener | None = None,
     checkpoint: File | None = None,
     checkpoint_every: float | None = None,
     executor: Any = None,
@@ -134,23 +107,72 @@ def log_z(
     >>> round(log_z(Model.from_ising({}, {("a", "b"): -1.0}), 1.0, seed=1).value, 1)
     1.8
     """
-    return sample(
-        model,
-        beta,
-        method=method,
-        precision=checks.positive("precision", precision) / _LOG_Z_FOR_PRECISION,
-        time_limit=time_limit,
-        max_sweeps=max_sweeps,
-        log_z=True,
-        chains=chains,
-        clamp=clamp,
-        seed=seed,
-        threads=threads,
-        device=device,
-        checkpoint=checkpoint,
-        checkpoint_every=checkpoint_every,
-        executor=executor,
-    ).log_z()
+    running = _Running(time_limit, max_sweeps, seed, threads, device, progress, checkpoint, checkpoint_every, executor)
+    return _sample("log_z", model, beta, clamp, method, precision, chains, running).log_z()
+
+
+class _Running(NamedTuple):
+    time_limit: float | None
+    max_sweeps: int | None
+    seed: int | None
+    threads: int | None
+    device: str
+    progress: Listener | None
+    checkpoint: File | None
+    checkpoint_every: float | None
+    executor: Any
+
+
+def _sample(
+    name: str,
+    model: Model,
+    beta: float,
+    clamp: Clamp | None,
+    method: str,
+    precision: float,
+    chains: int | None,
+    running: _Running,
+    log_z: bool = True,
+    initial_states: ArrayLike | None = None,
+    max_kept_bytes: int = MAX_KEPT_BYTES,
+) -> SampleSet:
+    """The run of the public function `name`, whose own options are what a checkpoint holds."""
+    beta = checks.inverse_temperature(beta)
+    target = Target(model, clamp, beta)
+    check_method(method, log_z, running.device, initial_states is not None)
+    precision, share = checks.positive("precision", precision), _LOG_Z_FOR_PRECISION if name == "log_z" else 1
+    shortfall = partial(_shortfall, precision / share, log_z, beta * target.energy_rounding)
+    room = checks.whole("max_kept_bytes", max_kept_bytes, 0)
+    budget = limited_budget(running.time_limit, running.max_sweeps, running.progress)
+    run = Run.begin(target, running.seed, running.threads, running.device, budget)
+    run.use(running.executor, target)
+    if method == "population":
+        chains = 16 if chains is None else checks.whole("chains", chains, FEWEST_POPULATIONS)
+    chains, starts = chains_and_starts(chains, initial_states, model.n)
+    options = {"beta": beta, "method": method, "chains": chains}
+    if name == "sample":
+        options |= {"log_z": bool(log_z), "initial_states": starts, "max_kept_bytes": room}
+
+    def goal(report: Report) -> float:
+        return shortfall(report.claims)
+
+    job, limits = (name, target, options), limits_of(budget, precision=precision)
+    with run.kept(running.checkpoint, running.checkpoint_every, job, limits, goal=goal):
+        if method == "population":
+            draws = _by_populations(target, beta, chains, run, room, shortfall)
+        else:
+            stages = run.journal.once(lambda: Stages(Ensemble(target, chains, run), goal, room))
+            with suppress(Exhausted):
+                if starts is None:
+                    run.journal.once(disperse, stages.ensemble, beta)
+                else:
+                    run.journal.once(stages.ensemble.start_from, starts)
+                (partial(adaptive.tempering, curves="log_z") if log_z else _METHODS[method])(stages, beta)
+            first = "tempering" if log_z else method.replace("auto", "gibbs")
+            draws = adaptive.sample_set(stages, beta, "dispersed" if starts is None else "given", first)
+    if initial_states is None:
+        draws = cross_checked(draws, beta)
+    return replace(draws, ledger=run.ledger, seed=run.seed, sweeps=run.budget.sweeps)
 
 
 def check_method(method: str, log_z: bool, device: str, given_starts: bool) -> None:

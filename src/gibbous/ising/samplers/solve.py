@@ -87,6 +87,7 @@ def solve(
             return run.ledger.updates < most_updates
 
         with suppress(Reached, KeyboardInterrupt):
+            finds.stop_if_reached()
             with suppress(Exhausted):
                 if target is not None and len(problem.free) > _AT_ONCE:
                     run.journal.repeat(lambda: attempt(_UPDATES_FIRST))
@@ -99,6 +100,8 @@ def solve(
             with suppress(Exhausted):
                 if not run.budget.ended:
                     run.journal.repeat(attempt)
+        if finds.reached:
+            run.keeper.save()
 
     rows, energies = finds.states
     if not len(rows):  # Ctrl-C came before there were any chains.

@@ -7,12 +7,13 @@ import polars as pl
 
 from gibbous.errors import InputError
 from gibbous.queueing.log import Log
+from gibbous.text import inert
 
 
 def table(log: Log) -> bytes:
     """CSV with times to a microsecond, or to a ten-thousandth of the quickest class's mean duration."""
     names = [str(name) for name in log.classes]
-    if odd := [name for name in names if name.startswith(("=", "+", "-", "@")) or not name.isprintable()]:
+    if odd := [name for name in names if inert(name) != name]:
         raise InputError(f"the class {odd[0]!r} would not stay plain text in a spreadsheet; give it another name")
     counts = np.bincount(log.class_index)
     quickest_s = (np.bincount(log.class_index, log.response_s)[counts > 0] / counts[counts > 0]).min()
