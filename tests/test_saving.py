@@ -129,6 +129,14 @@ def test_values_come_back_equal(value):
     assert records.unpack(records.pack(value)) == value
 
 
+@pytest.mark.parametrize(
+    "label", [int, np.uint8, lambda k: 2**62 * k, lambda k: (k, ("a", np.int32(k))), lambda k: (k,) * (k % 3)]
+)
+def test_many_labels_of_one_form_keep_their_types(label):
+    labels = tuple(map(label, range(100)))
+    assert repr(records.unpack(records.pack(labels))) == repr(labels)
+
+
 def test_arrays_keep_their_type_shape_and_order(tmp_path):
     arrays = [np.arange(6, dtype=">i2").reshape(2, 3).T, np.zeros((0, 4)), np.array(["é", "bc"]), np.float32(1.5)]
     archive.write(tmp_path / "f", "arrays", {"all": records.pack(arrays)})

@@ -8,6 +8,7 @@ import dataclasses
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
+from operator import itemgetter
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ Outside = Mapping[str, Any]
 
 _PLAIN = {type(None), bool, float, bytes}
 _SEQUENCES: dict[str, Callable[[Any], Any]] = {"tuple": tuple, "list": list, "set": set, "frozenset": frozenset}
+_BULK = 64
 _classes: dict[str, Any] = {}
 
 
@@ -84,8 +86,20 @@ class _Packer:
     def _parts(self, values: Iterable[Any]) -> list[Any]:
         return list(map(self.part, values))
 
+    def _in_bulk(self, items: tuple[Any, ...]) -> list[Any] | None:
+        """One row for many labels of one form, which would otherwise take a row each."""
+        if len(kinds := set(map(type, items))) > 1:
+            return None
+        if (kind := kinds.pop()) is tuple and len(widths := set(map(len, items))) == 1 and 0 not in widths:
+            return ["columns", *self._parts(tuple(map(itemgetter(k), items)) for k in range(widths.pop()))]
+        if issubclass(kind, np.integer) and kind is not np.timedelta64:
+            return ["items", self.part(np.array(items, kind))]
+        return ["tuple", *items] if kind is int and -(2**63) <= min(items) <= max(items) < 2**63 else None
+
     def _row(self, value: Any) -> list[Any]:
         kind = type(value)
+        if kind is tuple and len(value) >= _BULK and (row := self._in_bulk(value)):
+            return row
         if kind in (tuple, list):
             return [kind.__name__, *self._parts(value)]
         if kind in (set, frozenset):
@@ -172,6 +186,10 @@ def _value(tag: str, parts: list[Any], arrays: list[NDArray[Any]], outside: Outs
             return arrays[number]
         case "scalar", [number, _]:
             return arrays[number][()]
+        case "columns", _:
+            return tuple(zip(*parts, strict=True))
+        case "items", [array]:
+            return tuple(array)
         case "item", [str(dtype), item]:
             return np.dtype(dtype).type(item)
         case "object", [name, attributes]:
