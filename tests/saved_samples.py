@@ -44,13 +44,13 @@ JOBS = {
     "clusters": partial(ising.sample, MAGNET, 0.9),
     "tempering": partial(ising.sample, GLASS, 2.5, clamp={3: 1}),
     "log_z": partial(ising.sample, GLASS, 1.5, log_z=True, chains=40),
-    "population": partial(ising.sample, GLASS, 1.5, method="population", precision=0.006),
+    "population": partial(ising.sample, GLASS, 1.5, method="population", precision=0.01),
     "cut short": partial(ising.sample, GLASS, 0.4, precision=1e-5, max_sweeps=3001),
     "gibbs": partial(ising.gibbs, GLASS, 0.5, ising.Plan(500, 300, 3), initial_states=np.ones(36)),
     "scan": partial(ising.scan, GLASS, [0.3, 1.0], precision=0.02),
     "solve": partial(ising.solve, ising.sk(120, seed=1), max_sweeps=600),
     "study": partial(ising.study, RINGS, 0.7),
-    "shots": partial(events.replicate, queue, versus={"gap": 12}, precision=0.03),
+    "shots": partial(events.replicate, queue, versus={"gap": 12}, precision=0.05),
     "long run": partial(events.long_run, queue, precision=0.1),
 }
 

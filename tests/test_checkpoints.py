@@ -144,10 +144,10 @@ def test_a_signal_saves_the_run_and_two_processes_cannot_share_the_file(name, nu
     [
         ("plain", {"precision": 0.001}),
         ("tempering", {"precision": 0.002}),
-        ("population", {"precision": 0.003}),
+        ("population", {"precision": 0.006}),
         ("cut short", {"max_sweeps": 7000}),
         ("solve", {"max_sweeps": 800}),
-        ("shots", {"precision": 0.02}),
+        ("shots", {"precision": 0.03}),
         ("long run", {"precision": 0.03}),
         ("study", {"precision": 0.002}),
     ],

@@ -11,11 +11,13 @@ import numpy as np
 import pytest
 from distributed import Client
 from saved_samples import GLASS, JOBS, bits_of, queue
+from typer.testing import CliRunner
 
 import gibbous
 from gibbous import InputError, events, ising
+from gibbous.cli import app
 from gibbous.ising.samplers import spreading
-from gibbous.runs import cluster
+from gibbous.runs import checkpoints, cluster, shards
 from gibbous.runs.shards import Finished
 
 SHARDED = [name for name in JOBS if name != "long run"]
@@ -79,6 +81,19 @@ def test_a_broken_executor_loses_no_finished_work(name, tmp_path, all_work_goes_
     rest = Wire()
     assert bits_of(gibbous.resume(tmp_path / "run", queue if name == "shots" else None, executor=rest)) == expected
     assert name == "shots" or len(rest.sent) < len(whole.sent) / 2
+
+
+class Deserted(futures.Executor):
+    def submit(self, *_):
+        return futures.Future()
+
+
+@pytest.mark.parametrize("name", ["plain", "shots"])
+def test_a_cluster_without_workers_is_named_and_uses_up_no_time(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "PATIENCE_S", 0.1)
+    with pytest.raises(TimeoutError, match="no worker answered"):
+        JOBS[name](seed=1, executor=Deserted(), time_limit=0.5, checkpoint=tmp_path / "run")
+    assert checkpoints.read(tmp_path / "run").value("run")["spent_s"] < 0.5
 
 
 def test_the_record_of_shards_takes_a_whole_batch_or_none():
@@ -183,8 +198,6 @@ def test_a_dask_worker_that_dies_in_mid_job_changes_nothing(dask, monkeypatch):
 
     address = client.scheduler.address
     ising.write(GLASS, model := Path(client.scheduler_file).with_name("glass.csv"))
-    command = [sys.executable, "-m", "gibbous", "sample", model, "--beta", "0.4", "--seed", "1", "--json"]
-    there, here = (
-        subprocess.run(command + more, capture_output=True, check=True) for more in (["--scheduler", address], [])
-    )
-    assert there.stdout == here.stdout
+    words = ["sample", str(model), "--beta", "0.4", "--seed", "1", "--json"]
+    there, here = (CliRunner().invoke(app, words + more) for more in (["--scheduler", address], []))
+    assert (there.exit_code, there.stdout) == (0, here.stdout)

@@ -18,6 +18,7 @@ import polars as pl
 import pytest
 from scipy import interpolate, stats
 
+from gibbous import ising
 from gibbous.events.program_identity import ProgramIdentity
 
 
@@ -51,6 +52,7 @@ def defined(source, **names):
 PROGRAMS = {
     "dataclass": lambda k: reading(Settings(k)),
     "object": lambda k: reading_the_rate(Counting(k)),
+    "model": lambda k: (lambda model: lambda: (model.couplings, model.fingerprint))(ising.ring(4, field=k)),
     "method": lambda k: Counting(k).draw,
     "objects in a list": lambda k: reading([[Settings(k)]]),
     "arguments": lambda k: reading_the_rate(argparse.Namespace(rate=k, threads=random.random())),

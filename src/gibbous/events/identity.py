@@ -70,6 +70,9 @@ class Identity:
             if self._is_called(name) and id(method) not in self._seen and is_the_users(method)
         ][:1]
 
+    def _counts_whole(self, thing: Any) -> bool:
+        return dataclasses.is_dataclass(type(thing)) and thing.__dataclass_params__.frozen
+
     def _is_called(self, method: str) -> bool:
         return method in self._used
 
@@ -84,7 +87,7 @@ class Identity:
     def _visit(self, thing: Any, is_handler: bool = False) -> None:
         if callable(thing) and not isinstance(thing, FunctionType | MethodType):  # It may be compiled or cached.
             thing = inspect.getattr_static(thing, "__wrapped__", thing)
-        if values.is_constant(thing) or isinstance(thing, np.ndarray) or _is_frozen(thing):
+        if values.is_constant(thing) or isinstance(thing, np.ndarray) or self._counts_whole(thing):
             self._parts.append(thing)
         if type(thing) in values.ATOMS or id(thing) in self._seen:
             return
@@ -163,10 +166,6 @@ def _is_setting(name: str, value: Any) -> bool:
     return not name.startswith("__") and values.is_constant(value)
 
 
-def _is_frozen(thing: Any) -> bool:
-    return dataclasses.is_dataclass(type(thing)) and thing.__dataclass_params__.frozen
-
-
 def is_the_users(thing: Any, home: str | None = None) -> bool:
     """Whether a function or module is part of the model, and not of a library that may be upgraded."""
     name = str(thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None))
@@ -183,6 +182,7 @@ def _methods(kind: type) -> list[tuple[str, FunctionType]]:
     return [(name, each) for name, each in unwrapped if isinstance(each, FunctionType)]
 
 
+@classes.by_class
 def changed_by(kind: type) -> set[str]:
     """The attributes that a class's methods change once an instance is made."""
     later = (method for name, method in _methods(kind) if not name.endswith("init__"))

@@ -5,6 +5,7 @@ import datetime
 from argparse import Namespace
 from collections import deque
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from numbers import Number
 from pathlib import PurePath
 from types import BuiltinFunctionType, FunctionType, MethodType, SimpleNamespace
@@ -41,17 +42,20 @@ class ProgramIdentity(Identity):
         """Objects and classes count by the attributes that the code names, which grow as it is read."""
         if methods := super()._reached(kinds):
             return methods
-        spaces = [(each, classes.attributes(each)) for each in self._holders]
+        spaces: list[tuple[Any, Mapping[str, Any]]] = [(each, classes.attributes(each)) for each in self._holders]
         spaces += [(base, vars(base)) for kind in self.classes for base in filter(is_the_users, kind.__mro__)]
         found = []
         for owner, space in spaces:
-            whole, changed = dataclasses.is_dataclass(type(owner)), changed_by(type(owner))
+            skipped = _not_settings(type(owner))
             for name, value in space.items():
-                wanted = (whole or name in self._used) and name not in changed and not name.startswith("__")
+                wanted = name in self._used and name not in skipped and not name.startswith("__")
                 if wanted and (id(owner), name) not in self._counted:
                     self._counted.add((id(owner), name))
                     found += [name, value]
         return found
+
+    def _counts_whole(self, thing: Any) -> bool:
+        return False
 
     def _is_called(self, method: str) -> bool:
         return super()._is_called(method) or (method.startswith("__") and method not in ("__repr__", "__str__"))
@@ -81,6 +85,17 @@ class ProgramIdentity(Identity):
         if library == "scipy":
             held = classes.attributes(thing).values()
             return [kind.__name__, *(each for each in held if not isinstance(each, _ROUTINES))]
+        if dataclasses.is_dataclass(kind):
+            names = [each.name for each in dataclasses.fields(kind) if each.name not in _not_settings(kind)]
+            self._holders.append(thing)
+            return [*(getattr(thing, name, None) for name in names), *super()._members(thing, is_handler)]
         if not isinstance(thing, type) and (is_the_users(kind) or kind in (SimpleNamespace, Namespace)):
             self._holders.append(thing)
         return super()._members(thing, is_handler)
+
+
+@classes.by_class
+def _not_settings(kind: type) -> set[str]:
+    """The attributes that an object changes or works out for itself."""
+    members = (item for base in kind.__mro__ for item in vars(base).items())
+    return changed_by(kind) | {name for name, member in members if isinstance(member, cached_property)}

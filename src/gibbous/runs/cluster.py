@@ -41,7 +41,7 @@ class Cluster:
         self._executor, self._dask, self.shared = executor, getattr(executor, "_client", None), shared
         self._running: dict[futures.Future[Any], tuple[Task, tuple[Any, ...]]] = {}
         self._slots, self._counted_at, self.used = 0, -float("inf"), False
-        self._to_carry, self._abandoned = 0, threading.Event()
+        self._to_carry, self._abandoned, self._opened_at = 0, threading.Event(), clock.now()
 
     @cached_property
     def _parcel(self) -> tuple[str, bytes]:
@@ -96,6 +96,14 @@ class Cluster:
             clock.excuse(done.compiling_s)
             self.used = True
             yield done.result
+
+    def require_an_answer(self) -> None:
+        """Raise if no task has ever come back. The wait is then not the job's time, so that it can be resumed."""
+        if not self.used:
+            clock.excuse(waited_s := clock.now() - self._opened_at)
+            raise TimeoutError(
+                f"no worker answered in {waited_s:.0f} s; check that the cluster has free workers, and try again"
+            )
 
     def abandon(self) -> None:
         """Cancel the tasks that have not begun, and forget the others. Those on threads or Dask can tell."""

@@ -92,7 +92,7 @@ class _Packer:
             return None
         if (kind := kinds.pop()) is tuple and len(widths := set(map(len, items))) == 1 and 0 not in widths:
             return ["columns", *self._parts(tuple(map(itemgetter(k), items)) for k in range(widths.pop()))]
-        if issubclass(kind, np.integer) and kind is not np.timedelta64:
+        if issubclass(kind, np.generic) and np.dtype(kind).kind in "iu":
             return ["items", self.part(np.array(items, kind))]
         return ["tuple", *items] if kind is int and -(2**63) <= min(items) <= max(items) < 2**63 else None
 
@@ -133,7 +133,8 @@ def _stand_in(value: Any) -> Any:
         return None
     if isinstance(value, str):
         return str.__str__(value)
-    for base, plain in ((tuple, tuple), (int, int), (float, float), (PurePath, str)):
+    makers: dict[type, Callable[[Any], Any]] = {tuple: tuple, int: int, float: float, PurePath: str}
+    for base, plain in makers.items():
         if isinstance(value, base):
             return plain(value)
     return None

@@ -192,5 +192,8 @@ def _send_out(
             crew.report(len(finished.results))
             crew.keeper.offer()
     finally:
+        unanswered = cluster.busy
         cluster.abandon()
         finished.give_up()
+    if unanswered:
+        cluster.require_an_answer()

@@ -52,6 +52,7 @@ def send_out(ensemble: Ensemble, cluster: Cluster, work: Work) -> list[tuple[Hel
             cluster.submit(_carry_out, _Order(number, run.seed, run.budget.sweeps, held, work.part(span, draws)))
         while cluster.busy:
             if run.budget.seconds > run.budget.time_limit + shards.PATIENCE_S:
+                cluster.require_an_answer()
                 raise Exhausted
             if run.keeper.signalled is not None:
                 return []
