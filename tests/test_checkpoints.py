@@ -276,10 +276,10 @@ def test_another_precision_costs_a_study_none_of_its_rows(tmp_path, monkeypatch)
     fine = bits_of(job(precision=0.003))
 
     def interrupted(*_, **__):
-        raise KeyboardInterrupt
+        raise InterruptedError
 
     monkeypatch.setattr(studies, "sample", interrupted)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(InterruptedError):
         job(precision=1e-9)
     assert bits_of(job(precision=0.01)) == bits_of(job(precision=0.003)) == fine
 
