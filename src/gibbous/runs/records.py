@@ -8,6 +8,8 @@ import dataclasses
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
+from operator import itemgetter
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,6 +23,7 @@ Outside = Mapping[str, Any]
 
 _PLAIN = {type(None), bool, float, bytes}
 _SEQUENCES: dict[str, Callable[[Any], Any]] = {"tuple": tuple, "list": list, "set": set, "frozenset": frozenset}
+_BULK = 64
 _classes: dict[str, Any] = {}
 _names: dict[type, str] = {}
 
@@ -85,8 +88,20 @@ class _Packer:
     def _parts(self, values: Iterable[Any]) -> list[Any]:
         return list(map(self.part, values))
 
+    def _in_bulk(self, items: tuple[Any, ...]) -> list[Any] | None:
+        """One row for many labels of one form, which would otherwise take a row each."""
+        if len(kinds := set(map(type, items))) > 1:
+            return None
+        if (kind := kinds.pop()) is tuple and len(widths := set(map(len, items))) == 1 and 0 not in widths:
+            return ["columns", *self._parts(tuple(map(itemgetter(k), items)) for k in range(widths.pop()))]
+        if issubclass(kind, np.generic) and np.dtype(kind).kind in "iu":
+            return ["items", self.part(np.array(items, kind))]
+        return ["tuple", *items] if kind is int and -(2**63) <= min(items) <= max(items) < 2**63 else None
+
     def _row(self, value: Any) -> list[Any]:
         kind = type(value)
+        if kind is tuple and len(value) >= _BULK and (row := self._in_bulk(value)):
+            return row
         if kind in (tuple, list):
             return [kind.__name__, *self._parts(value)]
         if kind in (set, frozenset):
@@ -95,6 +110,8 @@ class _Packer:
             return ["object", _names[kind], self.part(_attributes(value))]
         if isinstance(value, Mapping):
             return ["dict", *self._parts(value.keys()), *self._parts(value.values())]
+        if isinstance(value, np.generic) and (kind is np.str_ or (value.dtype.kind in "biuf" and value.itemsize <= 8)):
+            return ["item", "U" if kind is np.str_ else value.dtype.str, self.part(value.item())]
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufcUSMm":
             self.arrays.append(np.asarray(value))
             shape = "scalar" if isinstance(value, np.generic) else "array"
@@ -107,7 +124,33 @@ class _Packer:
             return ["complex", value.real, value.imag]
         if kind is range:
             return ["range", value.start, value.stop, value.step]
+        if (plain := _stand_in(value)) is not None:
+            return ["value", self.part(plain)]
         raise InputError(f"{value!r:.80} is a {kind.__name__}, which cannot be saved; use numbers, text or tuples")
+
+
+def _stand_in(value: Any) -> Any:
+    """The plain value that equals a label of the user's own class, such as a named tuple; or a path's text."""
+    if type(value).__module__.startswith("gibbous."):
+        return None
+    if isinstance(value, str):
+        return str.__str__(value)
+    makers: dict[type, Callable[[Any], Any]] = {tuple: tuple, int: int, float: float, PurePath: str}
+    for base, plain in makers.items():
+        if isinstance(value, base):
+            return plain(value)
+    return None
+
+
+def as_text(label: Any) -> str:
+    """Text for a label. It is the same for equal ones that are spelled in NumPy's types or as named tuples."""
+    if isinstance(label, tuple | frozenset):
+        parts = map(as_text, label)
+        return f"({','.join(parts)})" if isinstance(label, tuple) else f"{{{','.join(sorted(parts))}}}"
+    if type(label) not in (int, str):
+        plain = label.item() if isinstance(label, np.generic) else _stand_in(label)
+        label = label if plain is None else plain
+    return ascii(label)
 
 
 def _is_unicode(text: str) -> bool:
@@ -146,6 +189,12 @@ def _value(tag: str, parts: list[Any], arrays: list[NDArray[Any]], outside: Outs
             return arrays[number]
         case "scalar", [number, _]:
             return arrays[number][()]
+        case "columns", _:
+            return tuple(zip(*parts, strict=True))
+        case "items", [array]:
+            return tuple(array)
+        case "item", [str(dtype), item]:
+            return np.dtype(dtype).type(item)
         case "object", [name, attributes]:
             return _object(_classes[name], attributes)
         case "outside", [name]:
