@@ -82,7 +82,7 @@ def _mismatch(graph: Graph, k: int, found: Floats, wanted: Floats) -> str:
 
 
 def _fresh_draws(model: Model, precision: float, run: Run, attempt: int, large: bool) -> SampleSet | None:
-    """Chains that start spread over the modes: plain ones and, if those disagree, ladders. None if they take too long."""
+    """Plain chains that start spread over the modes or, if those disagree, ladders. None if they take too long."""
     deadline, sweeps = clock.now() + _SHARE * run.budget.time_limit, _SWEEPS << attempt
     draw = partial(sample, model, 1.0, precision=precision, seed=seeds.key(run.seed, attempt), threads=run.threads)
     for method, most in [("gibbs", _SWEEPS // 4)] if large else [("gibbs", sweeps), ("tempering", sweeps)]:

@@ -56,8 +56,8 @@ class Fit(Model, Saveable):
     seed: int
     ledger: Ledger
     moment_gap: float | None
-    rough: bool
-    problem: str | None
+    rough: bool = False
+    problem: str | None = None
     notes: tuple[str, ...]
     rows: Rows
 

@@ -16,7 +16,7 @@ from gibbous.ising.model import Model
 from gibbous.ising.samplers.sample import sample
 from gibbous.ising.samples import rows as bits
 from gibbous.ising.samples.building import no_distribution, population_evidence
-from gibbous.ising.samples.claims import Evidence
+from gibbous.ising.samples.claims import Claims, Evidence
 from gibbous.ising.samples.evidence import no_states, refusing
 from gibbous.ising.samples.sample_set import SampleSet
 from gibbous.ising.target import Floats, Target
@@ -26,6 +26,7 @@ from gibbous.stats.averages import PopulationAverages
 
 _METHOD, _ADVICE = "a dimod sampler", "draw with BoltzmannSampler or ising.sample"
 _FALSE_ALARM, _FINEST = 1e-4, 0.005
+_COMPARED = {"mean_spins": "a mean spin", "energy": "the energy", "magnetization": "the magnetization"}
 
 
 def to_dimod(draws: SampleSet) -> Any:
@@ -124,16 +125,16 @@ def _against_chains(draws: SampleSet, evidence: Evidence, worth: float) -> Evide
     if ours.agreement and (problem := ours.agreement.problem):
         message = f"the shares of these reads' modes cannot be checked, since in a run of ising.sample {problem}"
         return refusing(lambda: NotConverged(f"{message}; {_ADVICE}, with a longer time_limit"))
-    for name, title in (
-        ("mean_spins", "a mean spin"),
-        ("energy", "the energy"),
-        ("magnetization", "the magnetization"),
-    ):
-        theirs, right = getattr(evidence.claims(), name), getattr(ours._claims(), name)
-        stderr = np.ravel(np.hypot(theirs.stderr, right.stderr)) + 1e-12  # A clamped spin has none.
-        values = Estimate(np.ravel(theirs.value), stderr, worth, dof=np.minimum(theirs.dof, right.dof))
-        if found := hypotheses.worst(values, true := np.ravel(right.value), _FALSE_ALARM):
-            gap = f"{title} at {values.value[found[0]]:.4g}, but converged chains put it at {true[found[0]]:.4g}"
-            message = f"these reads put {gap}, so they weigh the modes wrongly"
-            return refusing(lambda: ModelMismatch(f"{message}; {_ADVICE}"))  # noqa: B023
+    if gap := _contradiction(evidence.claims(), ours._claims()):
+        return refusing(lambda: ModelMismatch(f"these reads put {gap}, so they weigh the modes wrongly; {_ADVICE}"))
     return evidence
+
+
+def _contradiction(reads: Claims, chains: Claims) -> str | None:
+    for name, title in _COMPARED.items():
+        theirs, ours = getattr(reads, name), getattr(chains, name)
+        stderr = np.ravel(np.hypot(theirs.stderr, ours.stderr)) + 1e-12  # A clamped spin has none.
+        values = Estimate(np.ravel(theirs.value), stderr, np.inf, dof=np.minimum(theirs.dof, ours.dof))
+        if found := hypotheses.worst(values, true := np.ravel(ours.value), _FALSE_ALARM):
+            return f"{title} at {values.value[found[0]]:.4g}, but converged chains put it at {true[found[0]]:.4g}"
+    return None
