@@ -223,6 +223,11 @@ def test_each_way_of_summing_agrees_with_brute_force(way, monkeypatch):
     assert (found.stderr > 1e-6) == (way == "sampling")
 
 
+def test_a_log_z_that_runs_out_of_time_says_what_would_help():
+    with pytest.raises(NotConverged, match=r"raise (the log-likelihood's )?time_limit$"):
+        ising.log_likelihood(random_model(300, 1.0, seed=1), np.ones((1, 300)), time_limit=0.5, seed=1)
+
+
 def test_a_log_z_that_misses_the_datas_mode_is_refused(monkeypatch):
     (i, j), sample = np.triu_indices(60, 1), likelihood.sample
     model = ising.Model.from_edges(60, i, j, -0.1)

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -101,14 +100,11 @@ class _Sums:
         chosen = seeds.generator(self.seed, "starts").permutation(len(states))[:_BOUND_STARTS]
         means, bounds = _mean_field(model, states[np.union1d(chosen, [np.argmax(rows.value)])])
         best_first = np.where(means > 0, 1, -1)[np.argsort(-bounds)]
-        run = partial(sample, model, 1.0, log_z=True, precision=self.precision * 2**0.5 / 5)
         options = self._options("log Z was not reached")
-        spread = run(
-            seed=seeds.key(self.seed, "spread"), **{**options, "time_limit": options["time_limit"] / 2}
-        ).log_z()
+        spread = self._tempered("spread", **{**options, "time_limit": options["time_limit"] / 2})
         starts = best_first[np.arange(_LADDERS) * len(best_first) // _LADDERS]
         options = self._options("log Z was measured only once")
-        from_data = run(initial_states=starts, seed=seeds.key(self.seed, "data"), **options).log_z()
+        from_data = self._tempered("data", initial_states=starts, **options)
         both = weighted_sum([spread, from_data], [0.5, 0.5])
         least = max(float(bounds.max()), float(special.logsumexp(rows.ci95[0])))
         if hypotheses.p_values(weighted_sum([spread, from_data], [1, -1]), 0.0) < _FALSE_ALARM:
@@ -118,6 +114,13 @@ class _Sums:
         else:
             return both
         raise NotConverged(f"{problem}, so a mode was missed; fit with a larger penalty, or a smaller model")
+
+    def _tempered(self, name: str, **options: Any) -> Estimate:
+        precision, seed = self.precision * 2**0.5 / 5, seeds.key(self.seed, name)
+        draws = sample(self.model, 1.0, log_z=True, precision=precision, seed=seed, **options)
+        if draws.agreement and (problem := draws.agreement.problem):
+            raise NotConverged(f"log Z was not measured, since {problem}; raise the log-likelihood's time_limit")
+        return draws.log_z()
 
     def _options(self, progress: str) -> dict[str, Any]:
         if (left_s := self._deadline - clock.now()) <= 0:
