@@ -2,7 +2,7 @@
 
 Logs and true percentiles come from tests/queue_truth.py, which shares no code with the package. True means are exact
 under processor sharing. The case "simulator" holds simulated means against exact ones, and "most-CASE" asks for
-the largest load that meets a target.
+the largest load and the fewest cores that meet a target.
 """
 
 import sys
@@ -103,19 +103,27 @@ def fitted(name, seeds):
 
 
 def most_load(name, seeds):
-    """The target is the true p95 at the case's load, so that load is the true answer."""
+    """The target is the true p95 at the case's load, so that load is the true answer.
+
+    The case's cores only just meet it. That is the hardest target: a range covers if it holds them and one more.
+    """
     question, _, _, percentiles = CASES[name].truth()
     truth, target = question.get("users") or question["rates"], queueing.Target(percentiles[-1], 95)
     answers = (
         queueing.capacity(CASES[name].fit(seed), target, **question, curve=False, seed=seed) for seed in range(seeds)
     )
-    found = [(a.most_load.load.covers(truth), a.most_load.safe <= truth, half_width(a.most_load.load)) for a in answers]
-    covered, safe, width = np.transpose(found)
+    found, needed = [], question["cores"]
+    for answer in answers:
+        most, cores = answer.most_load, answer.fewest_cores
+        spanned = (cores.hopeful or np.inf) <= needed < (cores.safe or np.inf)
+        found.append((most.load.covers(truth), most.safe <= truth, half_width(most.load), spanned))
+    covered, safe, width, spanned = np.transpose(found)
     return [
         f"most load, {name}",
         f"{covered.mean():.1%} covered",
         f"{safe.mean():.1%} safe",
         f"±{np.median(width):.1%}",
+        f"{spanned.mean():.1%} of ranges of cores covered",
     ]
 
 

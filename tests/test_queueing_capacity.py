@@ -1,5 +1,6 @@
 """Questions put to a fit: their intervals, the back-check, the searches and the command."""
 
+import heapq
 import json
 from pathlib import Path
 
@@ -9,8 +10,8 @@ import queue_truth
 from scipy import stats
 from typer.testing import CliRunner
 
-from gibbous import InputError, ModelMismatch, queueing
-from gibbous.cli import app
+from gibbous import InputError, ModelMismatch, TooLarge, queueing
+from gibbous.cli import app, loads
 from gibbous.queueing import Log, Target
 
 DEMANDS, EVEN = {0: 0.01, 1: 0.04}, {0: 1, 1: 1}
@@ -127,6 +128,36 @@ def test_few_users_with_no_ids_are_not_taken_for_open_arrivals():
     assert queueing.estimate(log, users=4).predict().back_check.passed
 
 
+def paced(script, seed=0):
+    """100 users who each begin a script of some requests every so often, however long its replies take."""
+    rng, period_s, rows = np.random.default_rng(seed), 6.25 * script, []
+    coming, free = [(period_s * rng.random(), user, 0, 0.0) for user in range(100)], 0.0
+    heapq.heapify(coming)
+    for kind in rng.integers(2, size=20_000):
+        now, user, done, begun = heapq.heappop(coming)
+        free, begun = max(free, now) + rng.exponential(DEMANDS[kind]), begun if done % script else now
+        rows.append((kind, now, free - now, user))
+        heapq.heappush(coming, (free + 0.5 if (done + 1) % script else begun + period_s, user, done + 1, begun))
+    kinds, starts, stays, users = map(np.array, zip(*rows, strict=True))
+    return Log.from_arrays(kinds, starts, stays, users=users)
+
+
+@pytest.mark.parametrize("script", [1, 4])
+def test_users_who_keep_a_pace_do_not_ease_off_when_the_server_is_slow(script):
+    fit = queueing.estimate(paced(script))
+    assert any("keep a pace" in note for note in fit.notes)
+    assert not fit.predict(times=3, random_arrivals=True).stable
+
+
+@pytest.mark.parametrize(("users", "think_s"), [(3, 0.0), (3, 0.01), (40, 0.8), (40, 0.1)])
+def test_users_who_think_keep_no_pace(users, think_s):
+    log = queueing.simulate(DEMANDS, users, think_s, mix=EVEN, requests=20_000, seed=1)
+    start, end = (np.floor(1e3 * times) / 1e3 for times in (log.arrival_s, log.arrival_s + log.response_s))
+    assert (
+        queueing.estimate(Log.from_arrays(log.class_index, start, end - start, users=log.user_index), 1).users == users
+    )
+
+
 def test_cores_that_the_log_leaves_open_are_asked_for_only_where_they_matter():
     fit = queueing.estimate(queue_truth.simulate([0.01, 0.04], 0.02, cores=64).log())
     assert near(fit.predict().mean_response_s, 0.025)
@@ -154,6 +185,40 @@ def test_the_largest_rate_for_a_percentile_is_that_of_the_formula():
     answer = queueing.capacity({"a": 0.02}, Target(0.2, 95), discipline="fcfs", curve=False, seed=1)
     assert near(answer.most_load.load, 50 - np.log(20) / 0.2)
     assert answer.most_load.safe > 34
+
+
+def test_a_search_says_when_it_was_the_simulation_that_gave_out(monkeypatch):
+    monkeypatch.setattr("gibbous.queueing.planning.figures.LONGEST", 1 << 17)
+    lax, strict = (queueing.capacity({"a": 0.01}, Target(s, 95), curve=False, seed=1).most_load for s in (60, 0.1))
+    assert (lax.settled, strict.settled) == (False, True)
+    assert lax.load.covers(100 - 4 / 60)
+
+
+def test_short_coarse_logs_allow_for_users_that_they_cannot_show():
+    logs = (queue_truth.simulate([0.002], 0.8, kind="shared", users=10, n=3200, seed=k).log(1.0) for k in range(20))
+    hits = sum(queueing.estimate(log, 1, seed=1).predict().saturation_rate.covers(500) for log in logs)
+    assert stats.binomtest(hits, 20, 0.95, alternative="less").pvalue > 1e-4
+
+
+def test_a_load_that_meets_the_target_is_found_though_more_cores_would_miss_it():
+    """On more cores the users who never pause send over 5% of the requests, and theirs are slow."""
+    load = {"users": {"slow": 10, "quick": 1000}, "think_s": {"slow": 0.0, "quick": 10.0}, "curve": False, "seed": 1}
+    answer = queueing.capacity({"slow": 1.0, "quick": 0.001}, Target(0.1, 95), **load)
+    assert answer.prediction.overall_percentiles_s[95].ci95[1] < 0.1
+    assert answer.fewest_cores.cores == 1
+    assert answer.most_load.safe >= 1010
+
+
+def test_more_users_than_the_simulator_takes_are_answered_short_of_saturation():
+    load = {"think_s": 1e4, "discipline": "fcfs", "seed": 1}
+    answer = queueing.capacity({"a": 0.01}, Target(0.1, 95), users=2_000_000, curve=[5e5, 2e6], **load)
+    assert near(answer.most_load.load, 1e4 * (100 - np.log(20) / 0.1))
+    assert answer.fewest_cores.cores == 3
+    assert near(answer.curve.percentiles_s[95].at(0), np.log(20) / 50)
+    assert np.isnan(answer.curve.percentiles_s[95].value[1])
+    assert answer.prediction.mean_response_s.value == pytest.approx(1e4)
+    with pytest.raises(TooLarge, match="their rate"):
+        queueing.predict({"a": 0.01}, 2_000_000, percentiles=[95], **load)
 
 
 def test_a_target_below_the_demands_themselves_is_met_by_nothing(shared_fit):
@@ -194,6 +259,11 @@ def test_the_command_gives_one_answer_from_a_log_and_from_its_saved_fit(tmp_path
     assert found["overall_percentiles_s"]["95"]["value"] > found["mean_response_s"]["value"]
     assert all(each["agrees"] for each in found["back_check"]["comparisons"])
     assert "--at-cores" in run("capacity", tmp_path / "fit", "--cores", 4).stderr
+
+
+def test_times_are_read_as_people_write_them():
+    given = "a=2MS,b=2 msec,c=2000µs,d=2000μs,e=0.002sec,f=2e-3,g=1e-6h"
+    assert loads.demands([given]) == pytest.approx(dict.fromkeys("abcdef", 0.002) | {"g": 0.0036})
 
 
 def test_the_text_leads_with_the_decision():

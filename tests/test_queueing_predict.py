@@ -120,6 +120,15 @@ def test_a_queue_with_unequal_demands_matches_pollaczek_and_khinchine(cv):
     assert found.mean_response_s.stderr < 0.05 * found.mean_response_s.value
 
 
+def test_a_class_that_a_run_may_miss_is_waited_for_or_refused():
+    def found(rate, demand_s):
+        return queueing.predict({"a": 0.001, "b": demand_s}, rates={"a": 300, "b": rate}, discipline="fcfs", seed=1)
+
+    assert near(found(0.003, 0.1).estimates.response_s["a"], 0.001 + (3e-4 + 3e-5) / (1 - 0.3003))
+    with pytest.raises(NotConverged):
+        found(1e-4, 1.0)
+
+
 def test_percentiles_of_a_plain_queue_are_exponential():
     found = queueing.predict({"a": 0.1}, rates=7.0, discipline="fcfs", percentiles=[50, 99], seed=2).estimates
     assert found.method == "exact"

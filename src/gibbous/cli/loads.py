@@ -20,12 +20,14 @@ Cv = Annotated[
     Option(metavar="CV|CLASS=CV", help="Make demands lognormal with this deviation over mean, and not exponential."),
 ]
 
-_UNITS = {"": 1.0, "s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "min": 60.0}
+_UNITS = {"": 1.0, "s": 1.0, "ms": 1e-3, "us": 1e-6, "μs": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
 
 
 def seconds(text: str) -> float:
     """A time such as 0.3, 0.3s or 300ms."""
-    number, unit = re.fullmatch(r"\s*(.*?)\s*(s|ms|us|µs|ns|min|)\s*", text, re.S).groups()  # type: ignore[union-attr]
+    # Folding the case also turns the micro sign into the Greek letter.
+    text = re.sub("secs?$", "s", text.strip().casefold())
+    number, unit = re.fullmatch(rf"(.*?)\s*({'|'.join(_UNITS)})", text, re.S).groups()  # type: ignore[union-attr]
     return float(number) * _UNITS[unit]
 
 
@@ -62,7 +64,7 @@ def by_class(option: str, items: list[str] | None, parse: Callable[[str], Any], 
 
 def _split(item: str) -> list[str]:
     """Cut at each comma that follows a value. A name may hold commas and = too."""
-    return re.sub(r"(=\s*[\d.eE+-]+\s*[a-zµ%]{0,3}),(?=[^=]*=)", "\\1\0", item).split("\0")
+    return re.sub(r"(=\s*[\d.eE+-]+\s*[a-zA-Zµμ%]{0,5}),(?=[^=]*=)", "\\1\0", item).split("\0")
 
 
 def demands(items: list[str] | None) -> Any:

@@ -17,6 +17,8 @@ from gibbous.stats.block_replicates import FEWEST_BLOCKS, MOST_BLOCKS, Replicate
 from gibbous.stats.count_levels import dispersion
 
 _MATTERS = 0.04
+_UNPROVEN = 0.25
+"""The share of the waiting that is in doubt in a short log. Ten to forty users explain a quarter to a half of it."""
 _FEWEST, _MOST = 500, 500_000
 _QUEUED = (
     "as if first come, first served. That needs a complete log with fine stamps; give --discipline ps if the server "
@@ -193,12 +195,14 @@ class Fitted:
     def doubt(self) -> float:
         """A share by which the demands may be off, where durations rise too slowly with the rate for open arrivals.
 
-        A closed population does that. The share is that of the waiting which the slope does not bear out.
+        A closed population does that. The share is that of the waiting which the slope does not bear out. A short log
+        hardly has a slope, and leaves some of its waiting in doubt in any case.
         """
         seen = self._slope_in_rate(FEWEST_BLOCKS)
         # A sample's slope is so noisy that only a sure lack counts.
         lack = self._least_slope - float(seen.value + 2.5 * (self.logged < 1) * seen.stderr) if seen else 0.0
-        return max(lack, 0.0) / max(self._elasticity, 0.05) * self._waiting * (1 - self._utilization)
+        short = self._open and self.logged == 1 and not self._slope_in_rate(2 * FEWEST_BLOCKS)
+        return max(lack / max(self._elasticity, 0.05), _UNPROVEN * short) * self._waiting * (1 - self._utilization)
 
     def check_sharing(self) -> None:
         """Sharing stretches all classes alike when the station is busy. A queue stretches the short ones most."""

@@ -215,7 +215,9 @@ class _Task:
         if (self.cores or replayed) and self.chain.normalizer == "exact":
             fitted.check_twin(self.log, regular)
         if (doubt := fitted.doubt()) > _SLIGHT / 2:
-            note = "durations rise less with the rate than open arrivals would make them, so the intervals are widened"
+            note = (
+                "durations do not plainly rise with the rate as open arrivals make them, so the intervals are widened"
+            )
             measured = _shifted(measured, np.full(len(self.log.classes), doubt))
             measured = replace(measured, notes=(*measured.notes, f"{note}; give --users if the population is closed"))
         return measured, station

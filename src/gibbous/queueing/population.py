@@ -9,13 +9,18 @@ from numpy.typing import NDArray
 from gibbous.errors import InputError, ModelMismatch
 from gibbous.queueing.kernels import replay
 from gibbous.queueing.log import Codes, Floats, Log, Mask
+from gibbous.queueing.neighbours import SURE, block_sums, class_means
 from gibbous.queueing.timeline import Timeline
 from gibbous.runs import arguments
+from gibbous.stats.block_replicates import Replicates
 
 Users = int | Mapping[Hashable, int] | None
 REGULAR = 20
 """From this many requests a user, the first and the last show when it was active."""
 _FROM_IDS = "from the log's ids"
+_FEWEST, _EXCERPT = 300, 30_000
+_ROUNDS = (1, 8)
+"""Within how many of its pauses a user who keeps a pace makes up for a slow reply: at once, or at a script's end."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +112,29 @@ def _from_ids(log: Log, timeline: Timeline, peak: int, exact: bool) -> Populatio
     population = Population(counts if loyal and len(log.classes) > 1 else int(counts[0]), _FROM_IDS)
     if _excess(log, timeline, population, peak, exact):
         return Population(None, "the log's users send several requests at once")
+    if not exact and _paced(timeline[: max(_EXCERPT, REGULAR * len(kind))]):
+        return Population(None, "the log's users keep a pace, and pause less after a slow reply")
     return population
+
+
+def _paced(timeline: Timeline) -> bool:
+    """Whether users make up for most of a slow reply. Their pauses before it allow for a drift in the load."""
+    assert timeline.user is not None
+    timeline = timeline[np.argsort(timeline.user, kind="stable")]
+    assert timeline.user is not None
+    paused = np.append(0.0, np.cumsum(timeline.start[1:] - timeline.end[:-1]))
+    for count in _ROUNDS:
+        places = np.flatnonzero(timeline.user[2 * count :] == timeline.user[: -2 * count]) + count
+        if len(places) < _FEWEST:
+            break
+        change = paused[places + count] - 2 * paused[places] + paused[places - count]
+        slow, change = (each - class_means(each, timeline.group[places]) for each in (timeline.stay[places], change))
+        sums = block_sums(slow * change, slow * slow)
+        if slow.std() > 2 * timeline.blur_s:
+            slope = Replicates.of(lambda total: total[1] / max(total[2], 1e-300), sums)
+            if slope.value < -max(0.3, (SURE + 1) * slope.stderr):
+                return True
+    return False
 
 
 def _excess(

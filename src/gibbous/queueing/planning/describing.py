@@ -115,6 +115,8 @@ def _most_load(most: "MostLoad", found: "Prediction") -> Iterator[list[str]]:
     advice = f"; plan on {_number(most.safe)}" if most.safe else f"; perhaps none, since {lightest}"
     exact = _number(most.safe) == _number(most.load.value)
     yield ["Most load", f"{_load(most.axis, _cell(most.load))} on {_cores(found.cores)}{advice * (not exact)}"]
+    if not most.settled:
+        yield ["", "or more: the target is still met there, and no simulation of a higher load settles"]
     if most.extrapolation:
         yield ["", str(most.extrapolation)]
 

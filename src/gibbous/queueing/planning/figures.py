@@ -14,6 +14,7 @@ from scipy import optimize
 from gibbous.errors import Empty, NotConverged
 from gibbous.queueing import product_form, simulator
 from gibbous.queueing.log import Codes, Floats
+from gibbous.queueing.planning.changes import Changes
 from gibbous.queueing.system import System
 from gibbous.queueing.timeline import Indices
 from gibbous.stats import lopsided, steady_state
@@ -25,6 +26,8 @@ ALL = -1
 SHORTEST, PRECISE, LONGEST = 1 << 16, 1 << 21, 1 << 23
 """Requests in a run: the fewest, the most that are spent on precision, and the most that are spent on settling."""
 _WINDOWS, _FEWEST_BEYOND = 1024, 20
+_SEEN, _UNSEEN = 30, 0.02
+"""The requests from which a run's error bar allows for a class, and the error that rarer classes may add."""
 _TICKS = 3e-6
 """The share by which the simulator's clock may round a figure."""
 
@@ -184,17 +187,51 @@ def _settled(totals: Floats, counts: Floats) -> Floats:
     return np.full(3, np.nan)
 
 
+def most_users(system: System) -> int:
+    """The simulator's limit or, if that is more, the users up to whom open arrivals give figures within 0.2%."""
+    knee = system.load / system.offered
+    return int(max(simulator.MAX_USERS, knee - np.sqrt(1000 * knee)))
+
+
+def too_many(system: System) -> bool:
+    """Whether it has more users than can be simulated."""
+    return system.users is not None and system.load > max(simulator.MAX_USERS, 1.0001 * most_users(system))
+
+
+def _runnable(system: System) -> System:
+    crowd = system.users is not None and system.load > simulator.MAX_USERS
+    return Changes(rates=system.flows()[1].sum())(system) if crowd else system
+
+
+def _unseen(system: System, requests: float) -> float:
+    """The relative error from classes that a run may miss. One core's queue grows with the square of a demand."""
+    rates = system.free_rates
+    if system.users is not None and len(system.users) > 1:
+        rates = system.flows()[1]
+    effects = rates * system.demands_s ** (2 if (system.discipline, system.cores) == ("fcfs", 1) else 1)
+    counts = requests * rates / rates.sum()
+    return float(np.linalg.norm((effects / effects.sum() / np.sqrt(np.maximum(counts, 1)))[counts < _SEEN]))
+
+
 def simulated(system: System, wanted: Wanted, seed: int) -> tuple[Run, Floats] | None:
     """A run that is long enough and its band, or None if no run within the limit can settle."""
-    size = max(SHORTEST, 40 * system.load if system.users is not None else 600 / (1 - system.offered) ** 2)
-    if size > LONGEST and system.users is None:
+    if too_many(system):
+        return None
+    system = _runnable(system)
+    size = 600 / (1 - system.offered) ** 2 if system.offered < 1 else np.inf
+    size = max(SHORTEST, size if system.users is None else min(size + 4 * system.load, 40 * system.load))
+    while (blind := _unseen(system, size) > _UNSEEN) and size < LONGEST:
+        size = min(2 * size, LONGEST)
+    if blind or size > LONGEST:
         return None
     present = _with_sum(system.free_rates[: len(system.classes)])[wanted.columns] > 0
     while True:
         run = Run(system, simulator.run(system, int(size), seed), wanted)
         band, error = run.band()
         if not np.isfinite(error) and present[-1] and size < LONGEST:
-            size = min((4 if size < PRECISE / 2 else 2.5) * size, LONGEST)
+            # From the knee on, a queue remembers about one request for each user.
+            memory = system.load if system.users is not None and system.offered > 0.98 else 0.0
+            size = min(max((4 if size < PRECISE / 2 else 2.5) * size, 500 * memory), LONGEST)
             continue
         gaps = np.isnan(band[0, RESPONSE + (not wanted.means) :, wanted.columns][present]).any()
         growth = max(np.nan_to_num(error / wanted.precision) ** 2, 4.0 * gaps)
@@ -207,7 +244,7 @@ def factors(run: Run, others: list[System], seed: int) -> list[Floats]:
     """By what the figures change in other systems that have the same luck. They are infinite in an unstable one."""
     first, last = min(run.left_out, PRECISE // 8), min(len(run.requests), PRECISE // 2)
     here, found = run.values(first, last), []
-    for other in others:
+    for other in map(_runnable, others):
         there = np.full_like(here, np.inf)
         if other.stable:
             there = replace(run, system=other, requests=simulator.run(other, last, seed)).values(first, last)

@@ -237,7 +237,7 @@ class Question:
         scenario, system = self.scenario, self.scenario.system
         band, requests, warm_up = scenario.evaluate()
         figures = enumerate((None, *scenario.percentiles), RESPONSE)
-        refusals = {row: searches.unsettled(p, None) for row, p in figures if np.isnan(band[0, row, ALL])}
+        refusals = {row: searches.unsettled(system, p, None) for row, p in figures if np.isnan(band[0, row, ALL])}
         if refusals and (rows is None or min(refusals) < rows):
             raise refusals[min(refusals)]
         by_class = [self._estimate(band[:, row, :ALL], system.classes) for row in range(band.shape[1])]
@@ -304,9 +304,10 @@ class Question:
         )
 
     def most_load(self, target: Target) -> MostLoad:
-        load, lightest = searches.most_load(self.scenario, target)
+        load, lightest, settled = searches.most_load(self.scenario, target)
         extrapolation = self._extrapolation(self.scenario.at(load[0])) if load[0] else None
-        return MostLoad(self.scenario.system.axis, self._estimate(load), self._estimate(lightest), extrapolation)
+        axis = self.scenario.system.axis
+        return MostLoad(axis, self._estimate(load), self._estimate(lightest), extrapolation, settled)
 
     def fewest_cores(self, target: Target) -> FewestCores:
         (cores, hopeful, safe), unhindered = searches.fewest_cores(self.scenario, target)

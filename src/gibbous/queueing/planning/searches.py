@@ -8,11 +8,13 @@ from itertools import count
 import numpy as np
 from scipy import optimize
 
-from gibbous.errors import InputError, NotConverged
+from gibbous.errors import InputError, NotConverged, Refused, TooLarge
 from gibbous.queueing.log import Floats
-from gibbous.queueing.planning.figures import ALL, LONGEST, THROUGHPUT
+from gibbous.queueing.planning.figures import ALL, LONGEST, THROUGHPUT, most_users, too_many
 from gibbous.queueing.planning.results import Target, figure_name
 from gibbous.queueing.planning.scenario import Scenario
+from gibbous.queueing.simulator import MAX_USERS
+from gibbous.queueing.system import System
 from gibbous.runs.arguments import MAX_COUNT
 
 _VALUE, _BEST, _WORST = range(3)
@@ -39,7 +41,8 @@ class _Search:
         self.column = ALL if target.name is None else scenario.system.classes.index(target.name)
         if not scenario.exact[THROUGHPUT, self.column]:
             raise InputError(f"the target is for {target.name!r}, which has no requests at this load")
-        self.tolerance = 4e-3 if self.scenario.percentiles or scenario.simulates_means else 1e-9
+        self.simulates = bool(self.scenario.percentiles) or scenario.simulates_means
+        self.tolerance = 4e-3 if self.simulates else 1e-9
         self.bands: dict[float, Floats] = {}
 
     def band(self, x: float) -> Floats:
@@ -53,7 +56,7 @@ class _Search:
     def easiest(self, x: float) -> Floats:
         """The band at the end of the axis where the target is easiest to meet."""
         if np.isinf(self.band(x)[_VALUE]):
-            raise unsettled(self.target.percentile, self.target.name)
+            raise unsettled(self.place(self.scenario, x).system, self.target.percentile, self.target.name)
         return self.band(x)
 
     def excess(self, x: float, end: int) -> float:
@@ -80,32 +83,58 @@ class _Search:
         return (points[meeting[-1]], points[min(meeting[-1] + 1, len(points) - 1)]) if meeting else None
 
 
-def unsettled(percentile: float | None, name: object) -> NotConverged:
+def unsettled(system: System, percentile: float | None, name: object) -> Refused:
+    """Why a figure could not be simulated."""
+    if too_many(system):
+        return _too_large(percentile, name)
     return NotConverged(
         f"{figure_name(percentile, name)} does not settle in {LONGEST:,} simulated requests: the load is too near "
-        "saturation, the demands vary too much, or too few requests lie beyond it. Ask about a lower load or a lower "
-        "percentile; means under processor sharing need no simulation"
+        "saturation, the demands vary too much, a heavy class is too rare, or too few requests lie beyond it. Ask "
+        "about a lower load or a lower percentile; means under processor sharing need no simulation"
     )
 
 
-def most_load(scenario: Scenario, target: Target) -> tuple[Floats, Floats]:
-    """The band of the largest load, and that of the target's figure at the lightest."""
+def _too_large(percentile: float | None, name: object) -> TooLarge:
+    return TooLarge(
+        f"{figure_name(percentile, name)} would take a simulation of over {MAX_USERS:,} users near or past saturation. "
+        "Ask about their rate, as open arrivals; means under processor sharing need no simulation"
+    )
+
+
+def most_load(scenario: Scenario, target: Target) -> tuple[Floats, Floats, bool]:
+    """The band of the largest load, that of the target's figure at the lightest, and whether the next load settled."""
     system = scenario.system
     search, full = _Search(scenario, target, Scenario.at, system.users is not None), system.load / system.offered
     lightest = search.easiest(1e-3 * full if system.users is None else int(np.count_nonzero(system.users)))
-    for load in _ladder(full, closed=search.whole):
-        if load > min(search.bands) and search.excess(load, _BEST) > 0 and (load >= full or not search.whole):
+    most, known = min(most_users(system) if search.simulates else MAX_COUNT, MAX_COUNT), min(search.bands)
+    if _uneven(system) and system.load <= most and search.excess(system.load, _BEST) <= 0:
+        known = system.load
+    for load in _ladder(full, most if search.whole else None):
+        if load > known and search.excess(load, _BEST) > 0 and (load >= full or not search.whole):
             break
     value, best, worst = (search.edge(end, 1) or 0.0 for end in (_VALUE, _BEST, _WORST))
+    if search.whole and search.simulates and best >= most:
+        if value >= most:
+            raise _too_large(target.percentile, target.name)
+        best = np.inf
     if value >= MAX_COUNT and search.whole:
         raise InputError(f"{MAX_COUNT:,} users, the most that can be asked about, still have {target}; check the units")
-    return np.array([value, min(worst, value), max(best, value)]), lightest
+    beyond = search.band(min((load for load in search.bands if load > value), default=value))
+    settled = np.isfinite(beyond[_VALUE]) or beyond[_BEST] > 0 or not value
+    return np.array([value, min(worst, value), max(best, value)]), lightest, bool(settled)
 
 
-def _ladder(full: float, closed: bool) -> Iterator[float]:
-    if closed:
-        yield from (min(full * 2.0**k, MAX_COUNT) for k in range(-1, int(math.log2(MAX_COUNT / full)) + 2))
-        yield MAX_COUNT
+def _uneven(system: System) -> bool:
+    """Whether the mix shifts with the load and the cores, so that a figure of all classes may rise and fall."""
+    return system.users is not None and np.count_nonzero(system.users) > 1
+
+
+def _ladder(full: float, most_users: int | None) -> Iterator[float]:
+    if most_users:
+        # A run with very many users is slow, so their first step past the knee is short.
+        steps = [0.5, 1.0, *[1.05] * (full > 10_000), *2.0 ** np.arange(1, math.log2(most_users / full))]
+        yield from (full * step for step in steps if full * step < most_users)
+        yield most_users
     else:
         yield from (full * share for share in (0.5, 0.75, 0.875, 0.94, 0.97))
         yield from (full * (1 + 0.01 * 2.0**k) for k in count())
@@ -118,8 +147,9 @@ def fewest_cores(scenario: Scenario, target: Target) -> tuple[list[int | None], 
     search.tolerance, busy = 1e-9, system.offered * system.cores
     plenty = min(math.ceil(2 * busy + 8 * math.sqrt(busy) + 8), MAX_COUNT)
     unhindered = search.easiest(plenty)
+    known = system.cores if _uneven(system) and search.excess(system.cores, _BEST) <= 0 else np.inf
     for spare in (2 * math.sqrt(busy), math.sqrt(busy) / 2, 0.0, *(-busy * (1 - 0.5**k) for k in range(1, 25))):
-        if search.excess(min(max(math.ceil(busy + spare), 1), plenty), _BEST) > 0:
+        if (cores := min(max(math.ceil(busy + spare), 1), plenty)) < known and search.excess(cores, _BEST) > 0:
             break
     edges = [search.edge(end, -1) for end in (_VALUE, _BEST, _WORST)]
     return [None if edge is None else int(edge) for edge in edges], unhindered
