@@ -25,7 +25,7 @@ ALL = -1
 
 SHORTEST, PRECISE, LONGEST = 1 << 16, 1 << 21, 1 << 23
 """Requests in a run: the fewest, the most that are spent on precision, and the most that are spent on settling."""
-_WINDOWS, _FEWEST_BEYOND = 1024, 20
+_WINDOWS, _FEWEST_BEYOND, _MANY = 1024, 20, 1000
 _SEEN, _UNSEEN = 30, 0.02
 """The requests from which a run's error bar allows for a class, and the error that rarer classes may add."""
 _TICKS = 3e-6
@@ -83,6 +83,8 @@ class Wanted:
         means: Whether the means are simulated too.
         precision: The standard error to aim for, as a share of each figure.
         draws: By column, how many demands its distribution rests on, if that adds to the error of a percentile.
+        anchored: Whether durations are scaled to their exact means. From the knee on, the queue of many users wanders
+            slowly and stretches all durations alike, so this takes out most of a percentile's error.
     """
 
     percentiles: tuple[float, ...]
@@ -90,6 +92,7 @@ class Wanted:
     means: bool
     precision: float
     draws: Floats | None = None
+    anchored: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +135,7 @@ class Run:
         if len(system.weights) > named:
             kept = np.flatnonzero(kinds < named)
             kinds, stays, edges = kinds[kept], stays[kept], np.searchsorted(kept, edges)
+        anchors = exact(system)[RESPONSE] - system.delay_s if wanted.anchored else None
         for column, places in columns_of(kinds, named, wanted.columns):
             stay, ends = stays[places], edges if isinstance(places, slice) else np.searchsorted(places, edges)
             if not len(stay):
@@ -140,10 +144,12 @@ class Run:
             if wanted.means:
                 band[:, THROUGHPUT, column] = mean(counts, lengths)
                 band[:, RESPONSE, column] = own[:, RESPONSE, column] = mean(_sums(stay, ends), counts)
+            if anchors is not None:
+                stay = stay * (anchors[column] / max(stay.mean(), 1e-300))
             ordered = np.sort(stay) if wanted.percentiles else stay
             for row, percentile in enumerate(wanted.percentiles, PERCENTILES):
                 level = percentile / 100
-                if not np.isnan(half := _share_error(stay, ordered, ends, level, mean)):
+                if not np.isnan(half := _share_error(stay, ordered, ends, level, mean, wanted.anchored)):
                     doubt = 0.0 if wanted.draws is None else lopsided.share_error(level, wanted.draws[column])
                     own[:, row, column] = lopsided.quantile(ordered, level, half)
                     band[:, row, column] = lopsided.quantile(ordered, level, float(np.hypot(half, doubt)))
@@ -153,15 +159,20 @@ class Run:
         return band, float(((high - low) / np.maximum(value, 1e-300)).max() / (2 * lopsided.reach(np.inf)))
 
 
-def _share_error(stay: Floats, ordered: Floats, edges: Indices, level: float, mean: Mean) -> float:
+def _share_error(stay: Floats, ordered: Floats, edges: Indices, level: float, mean: Mean, anchored: bool) -> float:
     """Half the interval for the share of a run's durations below a quantile; NaN if the run cannot give one."""
     if len(stay) * min(level, 1 - level) < _FEWEST_BEYOND:
         return np.nan
     if mean is _ratio or ordered[0] == ordered[-1]:
         return 0.0
     # Constant demands give many equal durations. Those that equal the quantile count by the half.
-    beyond = (np.sign(stay - lopsided.quantile(ordered, level, 0.0)[0]) + 1) / 2
-    _, low, high = mean(_sums(beyond, edges), np.diff(edges).astype(np.float64))
+    quantile, counts = lopsided.quantile(ordered, level, 0.0)[0], np.diff(edges).astype(np.float64)
+    beyond = _sums((np.sign(stay - quantile) + 1) / 2, edges)
+    if anchored:
+        # A run whose mean is higher by a share is scaled down by it, which takes `density` times that off this share.
+        density = np.ptp(np.searchsorted(ordered, [0.95 * quantile, 1.05 * quantile])) / (0.1 * len(stay))
+        beyond -= density * (_sums(stay, edges) / stay.mean() - counts)
+    _, low, high = mean(beyond, counts)
     return float(high - low) / 2
 
 
@@ -224,14 +235,14 @@ def simulated(system: System, wanted: Wanted, seed: int) -> tuple[Run, Floats] |
         size = min(2 * size, LONGEST)
     if blind or size > LONGEST:
         return None
+    crowded = system.users is not None and system.load >= _MANY and system.offered > 0.98
+    wanted = replace(wanted, anchored=crowded and not wanted.means)
     present = _with_sum(system.free_rates[: len(system.classes)])[wanted.columns] > 0
     while True:
         run = Run(system, simulator.run(system, int(size), seed), wanted)
         band, error = run.band()
         if not np.isfinite(error) and present[-1] and size < LONGEST:
-            # From the knee on, a queue remembers about one request for each user.
-            memory = system.load if system.users is not None and system.offered > 0.98 else 0.0
-            size = min(max((4 if size < PRECISE / 2 else 2.5) * size, 500 * memory), LONGEST)
+            size = min((4 if size < PRECISE / 2 else 2.5) * size, LONGEST)
             continue
         gaps = np.isnan(band[0, RESPONSE + (not wanted.means) :, wanted.columns][present]).any()
         growth = max(np.nan_to_num(error / wanted.precision) ** 2, 4.0 * gaps)
