@@ -1,7 +1,7 @@
 """The simulator beside Cimba and SimPy on 20 users who share one core, and the time that capacity questions take.
 
 Ours returns a log of every request. The peers only add up the response times, and keep the server's clock of attained
-service, so that an arrival or a departure costs them one timer.
+service, so that an arrival or a departure costs them one timer. Run it with PYTHONPATH=tests.
 """
 
 import heapq
@@ -11,8 +11,10 @@ import sys
 from pathlib import Path
 
 import cimba as cb
+import numpy as np
 import simpy
 from cimba import random as cb_random
+from queue_truth import simulate
 from timing import best_rates, print_table, timed
 
 from gibbous import queueing
@@ -135,9 +137,18 @@ def commands():
         yield [f"`{words.replace(EXAMPLE, 'examples/shop.csv')}`", f"{seconds:.1f} s"]
 
 
+def many_classes():
+    """From a fit in Python. The curve reaches 30,000 users."""
+    for kind in ("per class", "shared"):
+        trace = simulate(np.geomspace(0.002, 0.02, 200), 0.6, cores=4, kind=kind, users=9000, n=400_000)
+        fit = queueing.estimate(trace.log(ids=True), 4)
+        yield [kind, f"{timed(queueing.capacity, fit, seed=1)[1]:.1f} s"]
+
+
 if __name__ == "__main__":
     rates = best_rates({"gibbous": ours, "Cimba": cimba, "SimPy": with_simpy}, seconds=0.5, repeats=5)
     rows = ([name, f"{rate / 1e6:.2f}", f"{rates['gibbous'] / rate:.2f}×"] for name, rate in rates.items())
     print_table(["Simulator", "Million requests a second", "Our lead"], rows)
     if "simulator" not in sys.argv:
         print_table(["gibbous capacity", "Whole command"], commands())
+        print_table(["A curve for 200 classes and 9,000 users", "Time"], many_classes())

@@ -144,9 +144,10 @@ def paced(script, seed=0):
 
 @pytest.mark.parametrize("script", [1, 4])
 def test_users_who_keep_a_pace_do_not_ease_off_when_the_server_is_slow(script):
-    fit = queueing.estimate(paced(script))
-    assert any("keep a pace" in note for note in fit.notes)
-    assert not fit.predict(times=3, random_arrivals=True).stable
+    log = paced(script)
+    for fit in (queueing.estimate(log), queueing.estimate(log, users=100)):
+        assert any("keep a pace" in note for note in fit.notes)
+        assert not fit.predict(times=3, random_arrivals=True).stable
 
 
 @pytest.mark.parametrize(("users", "think_s"), [(3, 0.0), (3, 0.01), (40, 0.8), (40, 0.1)])

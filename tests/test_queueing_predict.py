@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import queue_truth
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 from gibbous import InputError, NotConverged, TooLarge, queueing
 from gibbous.stats import lopsided
@@ -151,6 +151,16 @@ def test_percentiles_agree_with_another_simulator(fcfs):
         assert (
             abs(found[k].value - np.percentile((trace.end - trace.start)[trace.group == k], 95)) < 6 * found[k].stderr
         )
+
+
+def test_a_percentile_of_many_users_past_the_knee_is_that_of_their_exact_queue():
+    """A request is far shorter than the queue's memory, so it is its demand stretched by the queue that it meets."""
+    m = np.arange(1, 5001)
+    chances = special.softmax(np.cumsum(np.log((5001 - m) * 1.1 / 5000)))
+    truth = optimize.brentq(lambda s: chances @ np.exp(-s / (0.01 * m)) - 0.05, 1, 100)
+    found = queueing.predict({"a": 0.01}, 5000, 50 / 1.1, percentiles=[95], seed=1).estimates
+    assert near(found.overall_percentiles_s[95], truth)
+    assert found.requests < 1_000_000
 
 
 def test_simulated_intervals_cover_the_exact_means():

@@ -8,7 +8,7 @@ import numpy as np
 from gibbous.queueing.kernels import replay
 from gibbous.queueing.log import Floats, Log, Mask
 from gibbous.queueing.measured import Measured, answerable
-from gibbous.queueing.population import Users, population_of
+from gibbous.queueing.population import Users, population_of, unless_paced
 from gibbous.queueing.spans import Span, arriving
 from gibbous.queueing.station import DISCIPLINES, Model, Station
 from gibbous.queueing.timeline import Timeline, scatter
@@ -37,7 +37,7 @@ def account(log: Log, timeline: Timeline, spans: list[Span], station: Station, u
     """The mean demands of the requests that arrive in the spans."""
     used, classes, cores = arriving(timeline, spans), len(log.classes), station.model.cores
     shown, notes = answerable(log, timeline, used)
-    population, good = population_of(log, timeline, users, used), used & timeline.ok
+    population, good = unless_paced(population_of(log, timeline, users, used), timeline, used), used & timeline.ok
     work, edges = timeline.demands(*station.model), np.ravel(spans)
     length, counts = float(np.diff(edges)[::2].sum()), timeline.totals(work, good, classes)[0]
 
@@ -49,7 +49,11 @@ def account(log: Log, timeline: Timeline, spans: list[Span], station: Station, u
     excess = demand * count.sum(axis=0) / demand.sum(axis=0) - count
     blocks, inflation = blocking(excess.sum(axis=1))
     rates = [
-        [*timeline[cut].totals(work[cut], good[cut], classes)[0, shown], work[cut] @ used[cut] / cores, length / blocks]
+        [
+            *timeline[cut].totals(work[cut], good[cut], classes)[0, shown],
+            work[cut].sum(where=used[cut]) / cores,
+            length / blocks,
+        ]
         for cut in _time_blocks(timeline, edges, blocks)
     ]
     sums = np.hstack([ranked(work, blocks).reshape(blocks, -1), ranked(timeline.stay, blocks)[:, 1], np.array(rates)])

@@ -112,15 +112,21 @@ def _from_ids(log: Log, timeline: Timeline, peak: int, exact: bool) -> Populatio
     population = Population(counts if loyal and len(log.classes) > 1 else int(counts[0]), _FROM_IDS)
     if _excess(log, timeline, population, peak, exact):
         return Population(None, "the log's users send several requests at once")
-    if not exact and _paced(timeline[: max(_EXCERPT, REGULAR * len(kind))]):
+    return population
+
+
+def unless_paced(population: Population, timeline: Timeline, used: Mask) -> Population:
+    """Users who keep a pace send as much to a slow server as to a quick one, so their arrivals are open."""
+    if population.users is None or timeline.user is None:
+        return population
+    places = np.flatnonzero(used)[: max(_EXCERPT, REGULAR * int(np.sum(population.users)))]
+    if _paced(timeline[places[np.argsort(timeline.user[places], kind="stable")]]):
         return Population(None, "the log's users keep a pace, and pause less after a slow reply")
     return population
 
 
 def _paced(timeline: Timeline) -> bool:
-    """Whether users make up for most of a slow reply. Their pauses before it allow for a drift in the load."""
-    assert timeline.user is not None
-    timeline = timeline[np.argsort(timeline.user, kind="stable")]
+    """Whether users, one after another, make up for slow replies. Earlier pauses allow for a drift in the load."""
     assert timeline.user is not None
     paused = np.append(0.0, np.cumsum(timeline.start[1:] - timeline.end[:-1]))
     for count in _ROUNDS:

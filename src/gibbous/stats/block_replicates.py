@@ -96,4 +96,5 @@ def blocking(series: Floats) -> tuple[int, float]:
 def tail_dof(values: Floats) -> float:
     """The degrees of freedom behind a variance, which are few where a few values dominate it."""
     squares = np.square(values - values.mean())
-    return float(2 * squares.sum() ** 2 / (squares @ squares)) if squares @ squares > 0 else np.inf
+    fourths = np.einsum("i,i", squares, squares)
+    return float(2 * squares.sum() ** 2 / fourths) if fourths > 0 else np.inf

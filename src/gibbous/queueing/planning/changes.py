@@ -63,8 +63,8 @@ class Changes:
         opens = self.rates is not None or (system.users is None and self.users is None)
         if not opens and system.users is None and self.think_s is None:
             raise InputError(
-                "users need a think time, the mean pause between a reply and the next request; give think_s. "
-                "For open arrivals give rates"
+                "users need a think time, the mean pause between a reply and the next request; give think_s "
+                "(--think). For open arrivals give rates, or a multiple of the log's own with times"
             )
         if opens and self.think_s is not None:
             raise InputError("think_s needs a closed population; give users too")
