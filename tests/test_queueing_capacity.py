@@ -218,6 +218,9 @@ def test_more_users_than_the_simulator_takes_are_answered_short_of_saturation():
     assert near(answer.curve.percentiles_s[95].at(0), np.log(20) / 50)
     assert np.isnan(answer.curve.percentiles_s[95].value[1])
     assert answer.prediction.mean_response_s.value == pytest.approx(1e4)
+    lax = queueing.capacity({"a": 0.01}, Target(60, 95), curve=False, users=1000, **load).most_load
+    assert (lax.settled, lax.load.ci95[1]) == (False, np.inf)
+    assert 9e5 < lax.safe < 1e6
     with pytest.raises(TooLarge, match="their rate"):
         queueing.predict({"a": 0.01}, 2_000_000, percentiles=[95], **load)
 

@@ -138,7 +138,7 @@ def _paced(timeline: Timeline) -> bool:
         sums = block_sums(slow * change, slow * slow)
         if slow.std() > 2 * timeline.blur_s:
             slope = Replicates.of(lambda total: total[1] / max(total[2], 1e-300), sums)
-            if slope.value < -max(0.3, (SURE + 1) * slope.stderr):
+            if slope.value < -max(0.3, (SURE + 1) * float(slope.stderr)):
                 return True
     return False
 

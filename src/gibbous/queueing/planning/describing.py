@@ -116,7 +116,7 @@ def _most_load(most: "MostLoad", found: "Prediction") -> Iterator[list[str]]:
     exact = _number(most.safe) == _number(most.load.value)
     yield ["Most load", f"{_load(most.axis, _cell(most.load))} on {_cores(found.cores)}{advice * (not exact)}"]
     if not most.settled:
-        yield ["", "or more: the target is still met there, and no simulation of a higher load settles"]
+        yield ["", "or more: the target is still met there, and no higher load can be simulated"]
     if most.extrapolation:
         yield ["", str(most.extrapolation)]
 

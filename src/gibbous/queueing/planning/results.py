@@ -204,7 +204,7 @@ class MostLoad:
     Attributes:
         load: Its interval runs from the load that meets the target at the worst end of the errors to that at the best.
         lightest_s: The target's figure at the lightest load.
-        settled: False if `load` is only the last one at which a simulation settles, so that more may meet the target.
+        settled: False if `load` is only the highest that can be simulated, so that more may meet the target.
     """
 
     axis: str

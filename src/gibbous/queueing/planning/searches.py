@@ -86,18 +86,14 @@ class _Search:
 def unsettled(system: System, percentile: float | None, name: object) -> Refused:
     """Why a figure could not be simulated."""
     if too_many(system):
-        return _too_large(percentile, name)
+        return TooLarge(
+            f"{figure_name(percentile, name)} would take a simulation of over {MAX_USERS:,} users near or past "
+            "saturation. Ask about their rate, as open arrivals; means under processor sharing need no simulation"
+        )
     return NotConverged(
         f"{figure_name(percentile, name)} does not settle in {LONGEST:,} simulated requests: the load is too near "
         "saturation, the demands vary too much, a heavy class is too rare, or too few requests lie beyond it. Ask "
         "about a lower load or a lower percentile; means under processor sharing need no simulation"
-    )
-
-
-def _too_large(percentile: float | None, name: object) -> TooLarge:
-    return TooLarge(
-        f"{figure_name(percentile, name)} would take a simulation of over {MAX_USERS:,} users near or past saturation. "
-        "Ask about their rate, as open arrivals; means under processor sharing need no simulation"
     )
 
 
@@ -114,9 +110,7 @@ def most_load(scenario: Scenario, target: Target) -> tuple[Floats, Floats, bool]
             break
     value, best, worst = (search.edge(end, 1) or 0.0 for end in (_VALUE, _BEST, _WORST))
     if search.whole and search.simulates and best >= most:
-        if value >= most:
-            raise _too_large(target.percentile, target.name)
-        best = np.inf
+        return np.array([value, min(worst, value), np.inf]), lightest, bool(value < most)
     if value >= MAX_COUNT and search.whole:
         raise InputError(f"{MAX_COUNT:,} users, the most that can be asked about, still have {target}; check the units")
     beyond = search.band(min((load for load in search.bands if load > value), default=value))
