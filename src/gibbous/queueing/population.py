@@ -119,27 +119,32 @@ def unless_paced(population: Population, timeline: Timeline, used: Mask) -> Popu
     """Users who keep a pace send as much to a slow server as to a quick one, so their arrivals are open."""
     if population.users is None or timeline.user is None:
         return population
-    places = np.flatnonzero(used)[: max(_EXCERPT, REGULAR * int(np.sum(population.users)))]
-    if _paced(timeline[places[np.argsort(timeline.user[places], kind="stable")]]):
+    enough = REGULAR * int(np.sum(population.users))
+    places = np.flatnonzero(used)[: max(_EXCERPT, enough)]
+    # Among a user's few requests, the ends of the log leave out the long pauses that follow slow replies.
+    if 2 * len(places) >= enough and _paced(timeline[places[np.argsort(timeline.user[places], kind="stable")]]):
         return Population(None, "the log's users keep a pace, and pause less after a slow reply")
     return population
 
 
 def _paced(timeline: Timeline) -> bool:
-    """Whether users, one after another, make up for slow replies. Earlier pauses allow for a drift in the load."""
+    """Whether pauses shrink after a slow reply, and by more than those before it. Requests are sorted by user."""
     assert timeline.user is not None
     paused = np.append(0.0, np.cumsum(timeline.start[1:] - timeline.end[:-1]))
     for count in _ROUNDS:
         places = np.flatnonzero(timeline.user[2 * count :] == timeline.user[: -2 * count]) + count
         if len(places) < _FEWEST:
             break
-        change = paused[places + count] - 2 * paused[places] + paused[places - count]
-        slow, change = (each - class_means(each, timeline.group[places]) for each in (timeline.stay[places], change))
-        sums = block_sums(slow * change, slow * slow)
-        if slow.std() > 2 * timeline.blur_s:
-            slope = Replicates.of(lambda total: total[1] / max(total[2], 1e-300), sums)
-            if slope.value < -max(0.3, (SURE + 1) * float(slope.stderr)):
-                return True
+        columns = (
+            timeline.stay[places],
+            paused[places + count] - paused[places],
+            paused[places] - paused[places - count],
+        )
+        slow, after, before = (each - class_means(each, timeline.group[places]) for each in columns)
+        sums = block_sums(slow * slow, slow * after, slow * (after - before))
+        slopes = Replicates.of(lambda total: total[2:] / max(total[1], 1e-300), sums)
+        if slow.std() > 2 * timeline.blur_s and (slopes.value < -np.maximum(0.3, slopes.stderr * [SURE + 1, 2])).all():
+            return True
     return False
 
 

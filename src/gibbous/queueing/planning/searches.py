@@ -120,7 +120,7 @@ def most_load(scenario: Scenario, target: Target) -> tuple[Floats, Floats, bool]
 
 def _uneven(system: System) -> bool:
     """Whether the mix shifts with the load and the cores, so that a figure of all classes may rise and fall."""
-    return system.users is not None and np.count_nonzero(system.users) > 1
+    return system.users is not None and int(np.count_nonzero(system.users)) > 1
 
 
 def _ladder(full: float, most_users: int | None) -> Iterator[float]:
