@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import queue_truth
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 from gibbous import InputError, NotConverged, TooLarge, queueing
 from gibbous.stats import lopsided
@@ -120,6 +120,15 @@ def test_a_queue_with_unequal_demands_matches_pollaczek_and_khinchine(cv):
     assert found.mean_response_s.stderr < 0.05 * found.mean_response_s.value
 
 
+def test_a_class_that_a_run_may_miss_is_waited_for_or_refused():
+    def found(rate, demand_s):
+        return queueing.predict({"a": 0.001, "b": demand_s}, rates={"a": 300, "b": rate}, discipline="fcfs", seed=1)
+
+    assert near(found(0.003, 0.1).estimates.response_s["a"], 0.001 + (3e-4 + 3e-5) / (1 - 0.3003))
+    with pytest.raises(NotConverged):
+        found(1e-4, 1.0)
+
+
 def test_percentiles_of_a_plain_queue_are_exponential():
     found = queueing.predict({"a": 0.1}, rates=7.0, discipline="fcfs", percentiles=[50, 99], seed=2).estimates
     assert found.method == "exact"
@@ -142,6 +151,16 @@ def test_percentiles_agree_with_another_simulator(fcfs):
         assert (
             abs(found[k].value - np.percentile((trace.end - trace.start)[trace.group == k], 95)) < 6 * found[k].stderr
         )
+
+
+def test_a_percentile_of_many_users_past_the_knee_is_that_of_their_exact_queue():
+    """A request is far shorter than the queue's memory, so it is its demand stretched by the queue that it meets."""
+    m = np.arange(1, 5001)
+    chances = special.softmax(np.cumsum(np.log((5001 - m) * 1.1 / 5000)))
+    truth = optimize.brentq(lambda s: chances @ np.exp(-s / (0.01 * m)) - 0.05, 1, 100)
+    found = queueing.predict({"a": 0.01}, 5000, 50 / 1.1, percentiles=[95], seed=1).estimates
+    assert near(found.overall_percentiles_s[95], truth)
+    assert found.requests < 1_000_000
 
 
 def test_simulated_intervals_cover_the_exact_means():

@@ -14,6 +14,7 @@ from scipy import optimize
 from gibbous.errors import Empty, NotConverged
 from gibbous.queueing import product_form, simulator
 from gibbous.queueing.log import Codes, Floats
+from gibbous.queueing.planning.changes import Changes
 from gibbous.queueing.system import System
 from gibbous.queueing.timeline import Indices
 from gibbous.stats import lopsided, steady_state
@@ -24,7 +25,9 @@ ALL = -1
 
 SHORTEST, PRECISE, LONGEST = 1 << 16, 1 << 21, 1 << 23
 """Requests in a run: the fewest, the most that are spent on precision, and the most that are spent on settling."""
-_WINDOWS, _FEWEST_BEYOND = 1024, 20
+_WINDOWS, _FEWEST_BEYOND, _MANY = 1024, 20, 1000
+_SEEN, _UNSEEN = 30, 0.02
+"""The requests from which a run's error bar allows for a class, and the error that rarer classes may add."""
 _TICKS = 3e-6
 """The share by which the simulator's clock may round a figure."""
 
@@ -80,6 +83,8 @@ class Wanted:
         means: Whether the means are simulated too.
         precision: The standard error to aim for, as a share of each figure.
         draws: By column, how many demands its distribution rests on, if that adds to the error of a percentile.
+        anchored: Whether durations are scaled to their exact means. From the knee on, the queue of many users wanders
+            slowly and stretches all durations alike, so this takes out most of a percentile's error.
     """
 
     percentiles: tuple[float, ...]
@@ -87,6 +92,7 @@ class Wanted:
     means: bool
     precision: float
     draws: Floats | None = None
+    anchored: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +135,7 @@ class Run:
         if len(system.weights) > named:
             kept = np.flatnonzero(kinds < named)
             kinds, stays, edges = kinds[kept], stays[kept], np.searchsorted(kept, edges)
+        anchors = exact(system)[RESPONSE] - system.delay_s if wanted.anchored else None
         for column, places in columns_of(kinds, named, wanted.columns):
             stay, ends = stays[places], edges if isinstance(places, slice) else np.searchsorted(places, edges)
             if not len(stay):
@@ -137,10 +144,12 @@ class Run:
             if wanted.means:
                 band[:, THROUGHPUT, column] = mean(counts, lengths)
                 band[:, RESPONSE, column] = own[:, RESPONSE, column] = mean(_sums(stay, ends), counts)
+            if anchors is not None:
+                stay = stay * (anchors[column] / max(stay.mean(), 1e-300))
             ordered = np.sort(stay) if wanted.percentiles else stay
             for row, percentile in enumerate(wanted.percentiles, PERCENTILES):
                 level = percentile / 100
-                if not np.isnan(half := _share_error(stay, ordered, ends, level, mean)):
+                if not np.isnan(half := _share_error(stay, ordered, ends, level, mean, wanted.anchored)):
                     doubt = 0.0 if wanted.draws is None else lopsided.share_error(level, wanted.draws[column])
                     own[:, row, column] = lopsided.quantile(ordered, level, half)
                     band[:, row, column] = lopsided.quantile(ordered, level, float(np.hypot(half, doubt)))
@@ -150,15 +159,20 @@ class Run:
         return band, float(((high - low) / np.maximum(value, 1e-300)).max() / (2 * lopsided.reach(np.inf)))
 
 
-def _share_error(stay: Floats, ordered: Floats, edges: Indices, level: float, mean: Mean) -> float:
+def _share_error(stay: Floats, ordered: Floats, edges: Indices, level: float, mean: Mean, anchored: bool) -> float:
     """Half the interval for the share of a run's durations below a quantile; NaN if the run cannot give one."""
     if len(stay) * min(level, 1 - level) < _FEWEST_BEYOND:
         return np.nan
     if mean is _ratio or ordered[0] == ordered[-1]:
         return 0.0
     # Constant demands give many equal durations. Those that equal the quantile count by the half.
-    beyond = (np.sign(stay - lopsided.quantile(ordered, level, 0.0)[0]) + 1) / 2
-    _, low, high = mean(_sums(beyond, edges), np.diff(edges).astype(np.float64))
+    quantile, counts = lopsided.quantile(ordered, level, 0.0)[0], np.diff(edges).astype(np.float64)
+    beyond = _sums((np.sign(stay - quantile) + 1) / 2, edges)
+    if anchored:
+        # A run whose mean is higher by a share is scaled down by it, which takes `density` times that off this share.
+        density = np.ptp(np.searchsorted(ordered, [0.95 * quantile, 1.05 * quantile])) / (0.1 * len(stay))
+        beyond -= density * (_sums(stay, edges) / stay.mean() - counts)
+    _, low, high = mean(beyond, counts)
     return float(high - low) / 2
 
 
@@ -184,11 +198,45 @@ def _settled(totals: Floats, counts: Floats) -> Floats:
     return np.full(3, np.nan)
 
 
+def most_users(system: System) -> int:
+    """The simulator's limit or, if that is more, the users up to whom open arrivals give figures within 0.2%."""
+    knee = system.load / system.offered
+    return int(max(simulator.MAX_USERS, knee - np.sqrt(1000 * knee)))
+
+
+def too_many(system: System) -> bool:
+    """Whether it has more users than can be simulated."""
+    return system.users is not None and system.load > max(simulator.MAX_USERS, 1.0001 * most_users(system))
+
+
+def _runnable(system: System) -> System:
+    crowd = system.users is not None and system.load > simulator.MAX_USERS
+    return Changes(rates=system.flows()[1].sum())(system) if crowd else system
+
+
+def _unseen(system: System, requests: float) -> float:
+    """The relative error from classes that a run may miss. One core's queue grows with the square of a demand."""
+    rates = system.free_rates
+    if system.users is not None and len(system.users) > 1:
+        rates = system.flows()[1]
+    effects = rates * system.demands_s ** (2 if (system.discipline, system.cores) == ("fcfs", 1) else 1)
+    counts = requests * rates / rates.sum()
+    return float(np.linalg.norm((effects / effects.sum() / np.sqrt(np.maximum(counts, 1)))[counts < _SEEN]))
+
+
 def simulated(system: System, wanted: Wanted, seed: int) -> tuple[Run, Floats] | None:
     """A run that is long enough and its band, or None if no run within the limit can settle."""
-    size = max(SHORTEST, 40 * system.load if system.users is not None else 600 / (1 - system.offered) ** 2)
-    if size > LONGEST and system.users is None:
+    if too_many(system):
         return None
+    system = _runnable(system)
+    size = 600 / (1 - system.offered) ** 2 if system.offered < 1 else np.inf
+    size = max(SHORTEST, size if system.users is None else min(size + 4 * system.load, 40 * system.load))
+    while (blind := _unseen(system, size) > _UNSEEN) and size < LONGEST:
+        size = min(2 * size, LONGEST)
+    if blind or size > LONGEST:
+        return None
+    crowded = system.users is not None and system.load >= _MANY and system.offered > 0.98
+    wanted = replace(wanted, anchored=crowded and not wanted.means)
     present = _with_sum(system.free_rates[: len(system.classes)])[wanted.columns] > 0
     while True:
         run = Run(system, simulator.run(system, int(size), seed), wanted)
@@ -207,7 +255,7 @@ def factors(run: Run, others: list[System], seed: int) -> list[Floats]:
     """By what the figures change in other systems that have the same luck. They are infinite in an unstable one."""
     first, last = min(run.left_out, PRECISE // 8), min(len(run.requests), PRECISE // 2)
     here, found = run.values(first, last), []
-    for other in others:
+    for other in map(_runnable, others):
         there = np.full_like(here, np.inf)
         if other.stable:
             there = replace(run, system=other, requests=simulator.run(other, last, seed)).values(first, last)
