@@ -23,7 +23,7 @@ from gibbous.runs.arguments import instance, positive, whole
 from gibbous.runs.budget import Listener, Progress
 from gibbous.runs.checkpoints import Call, Keeper
 from gibbous.runs.cluster import Cluster
-from gibbous.runs.workers import MAX_THREADS, available_cores
+from gibbous.runs.workers import thread_count
 from gibbous.stats import Estimate
 from gibbous.stats import shots as stats
 from gibbous.stats.batches import Floats
@@ -220,7 +220,7 @@ def replicate(
     if versus is not None:
         changed = {**jobs[0].params, **instance("versus", versus, Mapping)}  # type: ignore[type-abstract]
         jobs.append(program.job(seed=seed, shots=most, params=changed))
-    workers = available_cores() if threads is None else whole("threads", threads, 1, MAX_THREADS)
+    workers = thread_count(threads)
     seconds = positive("time_limit", time_limit) if time_limit is not None else math.inf if shots else 60.0
     for job in jobs:
         program.machine(job)  # Any compiling is done now, before the threads and the clock start.

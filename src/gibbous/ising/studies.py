@@ -22,7 +22,7 @@ from gibbous.runs.arguments import instance
 from gibbous.runs.budget import Listener, Progress
 from gibbous.runs.cluster import Cluster
 from gibbous.runs.numbered import Stop
-from gibbous.runs.workers import MAX_THREADS, available_cores
+from gibbous.runs.workers import thread_count
 from gibbous.stats import Estimate
 from gibbous.stats import shots as stats
 from gibbous.stats.frames import Columns, Framed, figure_columns, label_column
@@ -182,7 +182,7 @@ def study(
     options = {"beta": beta, "method": method, "log_z": bool(log_z), "chains": chains}
     limits = {"precision": checks.positive("precision", precision), "time_limit": time_limit, "max_sweeps": max_sweeps}
     each = RowLimits(**limits_of(limited_budget(time_limit, max_sweeps, None), precision=limits["precision"]))
-    workers = available_cores() if threads is None else checks.whole("threads", threads, 1, MAX_THREADS)
+    workers = thread_count(threads)
     shared = _Shared(seed, options | {"threads": 1 if executor else max(1, workers // len(named))}, each, questions)
     cluster = None if executor is None else Cluster(executor, shared)
 

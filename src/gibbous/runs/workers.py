@@ -5,12 +5,19 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
+from gibbous.runs.arguments import whole
+
 MAX_THREADS = 1024
 
 
 def available_cores() -> int:
     """The cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_count(threads: int | None) -> int:
+    """The number given, checked, or else one for each core."""
+    return available_cores() if threads is None else whole("threads", threads, 1, MAX_THREADS)
 
 
 @cache

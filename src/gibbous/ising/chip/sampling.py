@@ -15,7 +15,7 @@ from gibbous.ising.samples.building import from_chains
 from gibbous.ising.samples.sample_set import SampleSet
 from gibbous.ising.target import Target
 from gibbous.runs import arguments, numbered
-from gibbous.runs.workers import MAX_THREADS, available_cores
+from gibbous.runs.workers import thread_count
 from gibbous.stats import Chains
 
 MAX_KEPT_SPINS = 1 << 30
@@ -56,7 +56,7 @@ def clockless(
     target, beta = Target(arguments.instance("model", model, Model), clamp), checks.inverse_temperature(beta)
     burn_in, draws = checks.whole("burn_in", burn_in, 0), checks.whole("draws", draws, 1)
     thin, chains = checks.whole("thin", thin, 1), checks.whole("chains", chains, 1)
-    workers = available_cores() if threads is None else arguments.whole("threads", threads, 1, MAX_THREADS)
+    workers = thread_count(threads)
     if not 0 <= checks.number("delay", delay) <= MAX_PERIODS:
         raise InputError(f"delay is {delay!r}; it must be a number of periods from 0 to {MAX_PERIODS:,}")
     periods = burn_in + draws * thin

@@ -223,15 +223,9 @@ class Ensemble:
         return lanes.transpose(2, 0, 1, 3).reshape(rungs, draws, -1)[:, :, : self.chains]
 
 
-def chain_count(chains: int | None, initial_states: ArrayLike | None, n: int) -> int:
-    """The number given, else one for each of several starting states, else 64."""
-    if chains is not None:
-        return chains
-    spins = None if initial_states is None else checks.spins("initial_states", initial_states, n)
-    return len(spins) if spins is not None and spins.ndim == 2 else 64
-
-
 def chains_and_starts(chains: int | None, initial_states: ArrayLike | None, n: int) -> tuple[int, Spins | None]:
-    """Both, checked and in the one form that tells a job from another."""
+    """Both, checked. The chains are the number given, else one for each of several starting states, else 64."""
     starts = None if initial_states is None else checks.spins("initial_states", initial_states, n)
-    return checks.whole("chains", chain_count(chains, starts, n), 1), starts
+    if chains is None:
+        chains = len(starts) if starts is not None and starts.ndim == 2 else 64
+    return checks.whole("chains", chains, 1), starts

@@ -8,7 +8,7 @@ from gibbous.ising import checks
 from gibbous.ising.conditioning import Clamp
 from gibbous.ising.ledger import Ledger
 from gibbous.ising.model import Model
-from gibbous.ising.samplers.ensemble import Ensemble, chain_count
+from gibbous.ising.samplers.ensemble import Ensemble, chains_and_starts
 from gibbous.ising.samplers.run import Run
 from gibbous.ising.samples.rows import Spins
 from gibbous.ising.target import Target
@@ -44,9 +44,10 @@ class Stepper:
         target = Target(model, clamp)
         self.model, self.beta = model, beta
         self._run = Run.begin(target, seed, threads, device, Budget())
-        self._ensemble = Ensemble(target, chain_count(chains, initial_states, model.n), self._run)
-        if initial_states is not None:
-            self._ensemble.start_from(initial_states)
+        chains, starts = chains_and_starts(chains, initial_states, model.n)
+        self._ensemble = Ensemble(target, chains, self._run)
+        if starts is not None:
+            self._ensemble.start_from(starts)
 
     @property
     def beta(self) -> float:
